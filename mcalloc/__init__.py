@@ -1,0 +1,1 @@
+"""Which estimator, window and constraint to use, and what estimation error costs."""
