@@ -1,0 +1,1 @@
+"""Benchmarks of mcalloc against an independent NumPy reference and against other libraries."""

@@ -1,0 +1,84 @@
+"""Reference markets: each draws raw rows `(..., T, N)` and says what the truth behind them is."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from benchmarks.reference_bayes import NIW, expected_moments, gram, inverse_wishart_root
+from benchmarks.reference_core import Array, Moments, Sample, Shape, matvec, outer
+
+
+class Market(NamedTuple):
+    """`draw(rng, batch, n_obs)` gives rows and their truth, which is `truth` itself unless it varies."""
+
+    truth: Moments
+    draw: Callable[[Generator, Shape, int], tuple[Array, Moments]]
+
+
+def equicorrelated(n_assets: int, correlation: float, vols: tuple[float, float], premium: float) -> Moments:
+    """Evenly spaced volatilities, one correlation, and means `premium` × covariance with 1/N."""
+    cov = outer(np.linspace(*vols, n_assets)) * (correlation + (1 - correlation) * np.eye(n_assets))
+    return Moments(premium * cov.mean(axis=1), cov)
+
+
+def gaussian_market(mean: Array, cov: Array) -> Market:
+    truth, root = Moments(mean, cov), np.linalg.cholesky(cov)
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        rows = _correlated_normals(rng, batch, n_obs, root)
+        rows += mean
+        return rows, truth
+
+    return Market(truth, draw)
+
+
+def student_t_market(mean: Array, cov: Array, dof: float) -> Market:
+    """`cov` is the covariance, not the scale matrix."""
+    truth, root = Moments(mean, cov), np.linalg.cholesky(cov)
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        rows = _correlated_normals(rng, batch, n_obs, root)
+        rows *= np.sqrt((dof - 2) / rng.chisquare(dof, (*batch, n_obs, 1)))
+        rows += mean
+        return rows, truth
+
+    return Market(truth, draw)
+
+
+def bootstrap_market(history: Array, mean_block: float) -> Market:
+    """The stationary bootstrap: circular blocks of geometric length. The history's moments are the truth."""
+    sample = Sample(history)
+    truth = Moments(sample.mean, sample.cov)
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        steps = np.arange(n_obs)
+        restarts = rng.random((*batch, n_obs)) < 1 / mean_block
+        restarts[..., 0] = True
+        # Within a block, the row's number runs a fixed, uniformly drawn distance ahead of the step.
+        block_numbers = np.cumsum(restarts).reshape(restarts.shape) - 1
+        leads = rng.integers(sample.n_obs, size=np.count_nonzero(restarts))
+        return sample.rows.take((leads[block_numbers] + steps) % sample.n_obs, axis=0), truth
+
+    return Market(truth, draw)
+
+
+def posterior_market(niw: NIW) -> Market:
+    """Gaussian rows whose truth is drawn from `niw` in each repetition."""
+    scale_root, n = np.linalg.cholesky(niw.cov_strength * niw.cov), len(niw.mean)
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        root = inverse_wishart_root(rng, batch, scale_root, niw.cov_strength)
+        mean = niw.mean + matvec(root, rng.normal(0, niw.mean_strength**-0.5, (*batch, n)))
+        rows = rng.standard_normal((*batch, n_obs, n)) @ root.mT
+        rows += mean[..., None, :]
+        return rows, Moments(mean, gram(root))
+
+    return Market(expected_moments(niw), draw)
+
+
+def _correlated_normals(rng: Generator, batch: Shape, n_obs: int, root: Array) -> Array:
+    normals = rng.standard_normal((*batch, n_obs, len(root)))
+    # Flattened, the whole batch is one matrix product.
+    return (normals.reshape(-1, len(root)) @ root.T).reshape(normals.shape)
