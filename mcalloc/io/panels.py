@@ -99,7 +99,7 @@ def _read_percent(path: Path) -> pd.DataFrame:
         percent.index = pd.to_datetime(percent.index, format="%Y-%m-%d").rename("date")
     except (OSError, ValueError) as error:
         raise InputError(
-            f"The panel {path} is not a table of YYYY-MM-DD dates and numbers; `mcalloc fetch` writes it anew."
+            f"The panel {path} is not a table of YYYY-MM-DD dates and numbers; `mcalloc fetch` rewrites it."
         ) from error
     if percent.empty or not np.isfinite(percent.to_numpy()).all():
         raise InputError(f"The panel {path} has missing values; the study needs complete histories.")

@@ -1,0 +1,123 @@
+"""Dates as people and programs write them."""
+
+import re
+
+import pandas as pd
+
+from mcalloc.errors import InputError
+from mcalloc.io.table import quoted
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_YEAR = r"(?:1[7-9]|2[01])\d\d"
+_CLOCK = r"[ T]+(?P<clock>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?) ?(?P<zone>Z|UTC|[-+]\d\d:?\d\d)?"
+_DAY_SHAPES = (
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}",
+    rf"{_YEAR}[-/m]\d\d?|\d\d?[-/]{_YEAR}|{_YEAR}[- ]?q[1-4]",
+    rf"(?:\d{{1,4}}[-/. ]*)?{_MONTH}[-/ ]*\d{{1,4}}(?:[-/, ]+\d{{2,4}})?",
+)
+WRITTEN_DATE = re.compile(rf"(?:{'|'.join(_DAY_SHAPES)})(?:{_CLOCK})?", re.IGNORECASE)
+# These two could also be numbers, so the column's place or name must vouch for them.
+COMPACT_DATE = re.compile(rf"{_YEAR}(?:[01]\d(?:[0-3]\d)?)?")
+SERIAL_DATE = re.compile(r"[1-6]\d{4}(?:\.\d+)?")
+
+# Formats apply once every run of punctuation has become one dash.
+_YEAR_FIRST = ("%Y-%m-%d", "%Y%m%d", "%Y-%b-%d")
+_NAMED_MONTH = ("%d-%b-%Y", "%b-%d-%Y", "%d-%b-%y", "%b-%d-%y")
+_DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
+_MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
+_WHOLE_MONTH = ("%Y%m", "%Y-%m", "%Y-M-%m", "%m-%Y", "%b-%Y", "%Y-%b", "%b-%y")
+_DIGITS_OF = {"%Y%m%d": 8, "%Y%m": 6, "%Y": 4}
+
+
+def looks_like_date(cell: str) -> bool:
+    return any(shape.fullmatch(cell) for shape in (WRITTEN_DATE, COMPACT_DATE, SERIAL_DATE))
+
+
+def parse_dates(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.DatetimeIndex:
+    """One date a cell, with no time zone. The time of day is kept only if some day has several."""
+    # A long table repeats each date once an asset.
+    text = cells.drop_duplicates()
+    positions = pd.Index(text).get_indexer(cells)
+    if text.isna().any():
+        raise InputError(f"row {text.isna().idxmax()} has values but no date.")
+    text = text.astype(str).str.strip()
+    if text.str.fullmatch(SERIAL_DATE.pattern).all():
+        notes.append("Dates were read as spreadsheet serial numbers, counted from 1900.")
+        dates = pd.to_datetime(text.astype(float), unit="D", origin="1899-12-30").dt.round("s")
+        dates = dates if dates.dt.normalize().duplicated().any() else dates.dt.normalize()
+    else:
+        dates = _parse_written(text, dayfirst, notes)
+    return pd.DatetimeIndex(dates, name="date").as_unit("us")[positions]
+
+
+def _parse_written(text: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
+    days = _parse_days(text.str.replace(rf"(?i){_CLOCK}$", "", regex=True), dayfirst, notes)
+    if not days.duplicated().any():
+        return days
+    times = text.str.extract(rf"(?i){_CLOCK}$")
+    stamps = days.astype(str) + " " + times["clock"].fillna("00:00") + " " + times["zone"].fillna("")
+    moments = pd.to_datetime(stamps, format="mixed", utc=True, errors="coerce")
+    if moments.isna().any():
+        raise _not_a_date(text, moments)
+    if times["zone"].notna().any():
+        notes.append("Times were converted to UTC.")
+    return moments.dt.tz_localize(None)
+
+
+def _parse_days(text: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
+    dashed = (
+        text.str.replace(r"([A-Za-z]{1,3})[A-Za-z]*", r"-\1-", regex=True)
+        .str.replace(r"[-/., ]+", "-", regex=True)
+        .str.strip("-")
+    )
+    if dashed.str.fullmatch(rf"{_YEAR}-[Qq]-[1-4]").all():
+        notes.append("Each quarter is dated by its last day.")
+        quarters = pd.PeriodIndex(dashed.str.replace("-", "").str.upper(), freq="Q")
+        return pd.Series(quarters.end_time.normalize(), index=text.index)
+
+    orders = {True: _DAY_FIRST, False: _MONTH_FIRST, None: _DAY_FIRST + _MONTH_FIRST}[dayfirst]
+    formats = (*_YEAR_FIRST, *_NAMED_MONTH, *orders, *_WHOLE_MONTH, "%Y")
+    readings = {form: _read_as(dashed, form) for form in formats if _read_as(dashed[:1], form).notna().all()}
+    complete = {form: dates for form, dates in readings.items() if dates.notna().all()}
+    if not complete:
+        raise _not_a_date(text, max(readings.values(), key=pd.Series.count, default=text.where(text.isna())))
+    (form, dates), *rivals = complete.items()
+    for _, other in rivals:
+        if (differ := dates != other).any():
+            raise InputError(
+                f"the date {quoted(text[differ].iloc[0])} in row {differ.idxmax()} could be day first or "
+                "month first; say which with dayfirst=."
+            )
+    return _complete(dates, form, notes)
+
+
+def _read_as(dashed: pd.Series, form: str) -> pd.Series:
+    # strptime takes one-digit months and days, and so would read 192611 as 1 January.
+    if form in _DIGITS_OF:
+        dashed = dashed.where(dashed.str.len() == _DIGITS_OF[form])
+    dates = pd.to_datetime(dashed, format=form, errors="coerce")
+    return dates.where(dates.dt.year.between(1700, 2199) & dashed.str.contains(r"\d", na=False))
+
+
+def _complete(dates: pd.Series, form: str, notes: list[str]) -> pd.Series:
+    """Supply what the format leaves out, and say so."""
+    if form in _DAY_FIRST + _MONTH_FIRST:
+        notes.append(f"Dates were read {'day' if form in _DAY_FIRST else 'month'} first.")
+    if "%y" in form:
+        notes.append("Two-digit years were read as the latest such year that is not in the future.")
+        dates = dates.mask(dates.dt.year > pd.Timestamp.now().year, dates - pd.DateOffset(years=100))
+    if form in _WHOLE_MONTH:
+        notes.append("Each month is dated by its last day.")
+        return dates + pd.offsets.MonthEnd(0)
+    if form == "%Y":
+        notes.append("Each year is dated by its last day.")
+        return dates + pd.offsets.YearEnd(0)
+    return dates
+
+
+def _not_a_date(text: pd.Series, parsed: pd.Series) -> InputError:
+    row = parsed.isna().idxmax()
+    return InputError(
+        f"{quoted(text[row])} in row {row} is not a date in the form of the others; correct it or remove "
+        "the row (dayfirst= sets the order of day and month)."
+    )

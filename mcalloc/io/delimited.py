@@ -1,0 +1,155 @@
+"""From delimited text to a table. Python looks at the first rows and the odd ones; pandas parses the rest."""
+
+import csv
+import io
+import re
+
+import numpy as np
+import pandas as pd
+
+from mcalloc.errors import InputError
+from mcalloc.io.dates import looks_like_date
+from mcalloc.io.header import Header, Rows, find_header
+from mcalloc.io.numbers import MISSING_MARKS, infer_decimal, looks_like_number
+from mcalloc.io.table import Options, Table, check_distinct, check_shape, quoted
+from mcalloc.io.vocabulary import SYMBOL_NAMES, plain
+
+_HEAD_LINES = 200
+_DECIMAL_SAMPLE = 2000
+_SUMMARY_LABEL = re.compile(r"(grand )?total|sum|average|avg|mean|median|std|st\.? ?dev|min|max|count", re.I)
+
+
+def parse_delimited(text: str, options: Options, notes: list[str]) -> Table:
+    lines = text.rstrip("\n").split("\n")
+    start = (options.header_row or 1) - 1
+    if start >= len(lines):
+        raise InputError(f"there are only {len(lines)} rows; change header_row=.")
+    head = lines[start : start + _HEAD_LINES]
+    separator = _find_separator(head)
+    rows = _split(head, separator, start)
+    header = find_header(rows, options.header_row, notes)
+    decimal = options.decimal or infer_decimal(_sample_values(rows, header), separator)
+    if decimal == ",":
+        notes.append("Numbers were read with a decimal comma.")
+
+    body = lines[header.last_row :]
+    widths = np.array([line.count(separator) + 1 for line in body])
+    cells = _parse_body(body, max(widths.max(), len(header.names)), header, separator, decimal)
+    dated = _dated_rows(cells, header, notes)
+    # A line break inside quotes makes lines and rows differ, and then the widths say nothing.
+    if len(widths) == len(cells):
+        _check_widths(pd.Series(widths, index=cells.index)[dated], header)
+    cells = cells if dated.all() else cells[dated]
+    return Table(cells[header.date_column], _name_columns(cells, header), decimal)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The first of the usual separators that is in most rows. Commas come last, as numbers hold them too."""
+    rows = [re.sub(r'"[^"]*"', "", line).strip(" ") for line in lines if re.search(r"\d", line)]
+    for separator in ";\t|":
+        if 2 * sum(separator in row for row in rows) > len(rows):
+            return separator
+    return ","
+
+
+def _split(lines: list[str], separator: str, offset: int) -> Rows:
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows: Rows = {}
+    try:
+        for cells in reader:
+            rows[offset + reader.line_num] = [_tidy(cell) for cell in cells]
+    except csv.Error as error:
+        raise InputError(f"row {offset + reader.line_num} cannot be split into cells: {error}.") from error
+    return {number: cells for number, cells in rows.items() if any(cells)}
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(cell.split())
+
+
+def _sample_values(rows: Rows, header: Header) -> list[str]:
+    values = [cell for number, cells in rows.items() if number > header.last_row for cell in cells if cell]
+    # Taken from both ends, since a stride could land on the dates every time.
+    return values[:_DECIMAL_SAMPLE] + values[_DECIMAL_SAMPLE:][-_DECIMAL_SAMPLE:]
+
+
+def _parse_body(lines: list[str], width: int, header: Header, separator: str, decimal: str) -> pd.DataFrame:
+    check_shape(len(lines), width)
+    # Labels stay text: 005930 and NA are both tickers.
+    labels = {header.date_column, *(i for i, name in enumerate(header.names) if plain(name) in SYMBOL_NAMES)}
+    missing = {column: [""] if column in labels else MISSING_MARKS for column in range(width)}
+    try:
+        cells = pd.read_csv(
+            io.BytesIO("\n".join(lines).encode()),
+            sep=separator,
+            decimal=decimal,
+            header=None,
+            names=range(width),
+            dtype=dict.fromkeys(labels, str),
+            keep_default_na=False,
+            na_values=missing if len(labels) > 1 else MISSING_MARKS,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"the rows under the column names cannot be split into cells: {error}") from error
+    cells.index += header.last_row + 1
+    return cells
+
+
+def _dated_rows(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.Series:
+    """Which rows are data. A row with numbers and a faulty date is, so that it is reported and not lost."""
+    dates = cells[header.date_column]
+    dated = dates.isin([date for date in dates.dropna().unique() if looks_like_date(date.strip())])
+    if dated.all():
+        return dated
+    first, last = dated.idxmax(), dated[::-1].idxmax()
+    odd_rows = cells[~dated].dropna(how="all")
+    remarks: list[int] = []
+    for row, values in zip(odd_rows.index, odd_rows.to_numpy(dtype=object), strict=True):
+        filled = [_tidy(str(value)) for value in values if pd.notna(value) and str(value).strip()]
+        is_header = filled == [name for name in header.names if name]
+        has_numbers = not is_header and any(map(looks_like_number, filled))
+        if has_numbers and not (row > last and any(map(_SUMMARY_LABEL.match, filled))):
+            dated[row] = True
+            break
+        # The same header again with no title above it is two downloads pasted together.
+        is_new_header = row - 1 in remarks[-1:] if is_header else len(filled) >= max(2, len(header.names) - 1)
+        if first < row < last and is_new_header:
+            notes.append(f"Only the first table was read; header_row={row} reads the next one.")
+            remarks = [remark for remark in remarks if remark != row - 1]
+            dated.loc[row:] = False
+            break
+        if filled:
+            remarks.append(row)
+    if remarks:
+        numbers = ", ".join(map(str, remarks[:8])) + (" and more" if len(remarks) > 8 else "")
+        notes.append(f"Rows of text or totals were left out: {numbers}.")
+    return dated
+
+
+def _check_widths(widths: pd.Series, header: Header) -> None:
+    expected = max(number for number, name in enumerate(header.names, 1) if name)
+    if (short := widths < expected).any():
+        row = short.idxmax()
+        raise InputError(
+            f"row {row} has {widths[row]} cells under {expected} column names; it may be cut short. "
+            "Keep the separators of empty cells."
+        )
+
+
+def _name_columns(cells: pd.DataFrame, header: Header) -> pd.DataFrame:
+    names = {column: name for column, name in enumerate(header.names) if name}
+    names.pop(header.date_column, None)
+    check_distinct(names.values())
+    for column in cells.columns.difference([*names, header.date_column]):
+        values = cells[column].dropna()
+        # pandas and R save their row numbers as a nameless first column.
+        is_row_numbers = column == 0 and values.astype(str).str.fullmatch(r"\d+(\.0)?").all()
+        if not is_row_numbers and values.astype(str).str.strip().ne("").any():
+            raise InputError(
+                f"{quoted(values.iloc[0])} in row {values.index[0]} is in column {column + 1}, which has no "
+                "name; name the column, or put quotes around numbers that contain the separator."
+            )
+    return cells[list(names)].set_axis(list(names.values()), axis="columns")

@@ -1,0 +1,162 @@
+"""From a wide, long or open-high-low-close table to one row a date and one column an asset."""
+
+import re
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from mcalloc.errors import InputError
+from mcalloc.io.dates import parse_dates
+from mcalloc.io.numbers import holds_words, parse_numbers
+from mcalloc.io.table import Options, Table, check_shape, listed, quoted, shown_date
+from mcalloc.io.vocabulary import (
+    ADJUSTED_FIELDS,
+    PRICE_FIELDS,
+    QUOTE_FIELDS,
+    RETURN_FIELDS,
+    SYMBOL_NAMES,
+    plain,
+)
+
+_TICKER_AND_FIELD = re.compile(r"(.+?)[ ._]((?:adj\w*\W+|stock |capital |px_)?[a-z]+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class AssetValues:
+    """Numbers by date and asset, and what the file itself says about them."""
+
+    frame: pd.DataFrame
+    in_percent: list[str]
+    field: str = ""
+
+
+def arrange(table: Table, file_stem: str, options: Options, notes: list[str]) -> AssetValues:
+    dates = parse_dates(table.dates, options.dayfirst, notes)
+    if symbol := _symbol_column(table.cells, dates):
+        values = _arrange_long(table, dates, symbol, options, notes)
+    else:
+        values = _arrange_wide(table, dates, file_stem, options, notes)
+    frame = values.frame
+    if not frame.index.is_monotonic_increasing:
+        notes.append("The rows were sorted by date, oldest first.")
+        frame = frame.sort_index()
+    is_empty = frame.isna().all()
+    if is_empty.all():
+        raise InputError("there are no numbers beside the dates.")
+    if is_empty.any():
+        notes.append(f"Columns with no values were left out: {listed(frame.columns[is_empty])}.")
+        frame = frame.loc[:, ~is_empty]
+    return replace(values, frame=frame)
+
+
+def _symbol_column(cells: pd.DataFrame, dates: pd.DatetimeIndex) -> str | None:
+    """The column that names each row's asset, if the table is long."""
+    named = _preferred(list(cells.columns), SYMBOL_NAMES)
+    dates_repeat = 2 * dates.nunique() <= len(dates) + 1 and dates.has_duplicates
+    if named and (dates_repeat or holds_words(cells[named])):
+        return named
+    if dates_repeat:
+        return next((name for name in cells.columns if holds_words(cells[name])), None)
+    return None
+
+
+def _arrange_long(
+    table: Table, dates: pd.DatetimeIndex, symbol: str, options: Options, notes: list[str]
+) -> AssetValues:
+    fields = [name for name in table.cells.columns if name != symbol and not holds_words(table.cells[name])]
+    field = _choose_field(fields, options, notes)
+    notes.append(f"The table is long: each row's asset is in the column {quoted(symbol)}.")
+    symbols = table.cells[symbol].astype("string").str.strip().fillna("")
+    if (nameless := symbols == "").any():
+        raise InputError(f"row {nameless.idxmax()} names no asset in the column {quoted(symbol)}.")
+    numbers, in_percent = parse_numbers(table.cells[[field]], table.decimal, notes)
+    keys = pd.MultiIndex.from_arrays([dates, symbols])
+    if keys.has_duplicates:
+        second = keys.duplicated().argmax()
+        date, asset = keys[second]
+        raise InputError(
+            f"{quoted(asset)} has the date {shown_date(date)} twice, again in row {symbols.index[second]}; "
+            "remove one."
+        )
+    check_shape(*keys.levshape)
+    assets = _select(list(symbols.unique()), options.columns)
+    frame = numbers[field].set_axis(keys).unstack()[assets].set_axis(assets, axis="columns")
+    return AssetValues(frame, assets if in_percent else [], field)
+
+
+def _arrange_wide(
+    table: Table, dates: pd.DatetimeIndex, file_stem: str, options: Options, notes: list[str]
+) -> AssetValues:
+    if dates.has_duplicates:
+        rows = table.cells.index[dates == (date := dates[dates.duplicated()][0])]
+        raise InputError(f"the date {shown_date(date)} is in both rows {rows[0]} and {rows[1]}; remove one.")
+    field, column_of = _asset_columns(list(table.cells.columns), file_stem, options, notes)
+    asset_of = {column_of[asset]: asset for asset in _select(list(column_of), options.columns)}
+    cells = table.cells[list(asset_of)]
+    if options.columns is None and (words := [name for name, column in cells.items() if holds_words(column)]):
+        notes.append(f"Columns of text were left out: {listed(words)}.")
+        cells = cells.drop(columns=words)
+    numbers, in_percent = parse_numbers(cells, table.decimal, notes)
+    frame = numbers.set_axis(dates).rename(columns=asset_of)
+    return AssetValues(frame, [asset_of[name] for name in in_percent], field)
+
+
+def _asset_columns(
+    names: list[str], file_stem: str, options: Options, notes: list[str]
+) -> tuple[str, dict[str, str]]:
+    """The field that is read, if the columns are fields, and the column of each asset."""
+    if _are_fields(names):
+        field = _choose_field(names, options, notes)
+        notes.append(f"The one asset is named {quoted(file_stem)}, after its file.")
+        return field, {file_stem: field}
+    matches = [match for name in names if (match := _TICKER_AND_FIELD.fullmatch(name))]
+    fields = list(dict.fromkeys(match[2] for match in matches))
+    is_quotes = _preferred(fields, PRICE_FIELDS) and all(plain(field) in QUOTE_FIELDS for field in fields)
+    if is_quotes and len(matches) == len(names):
+        field = _choose_field(fields, options, notes)
+        column_of = {match[1]: match[0] for match in matches if match[2] == field}
+        if lacking := sorted({match[1] for match in matches} - set(column_of)):
+            notes.append(f"Assets with no column {quoted(field)} were left out: {listed(lacking)}.")
+        return field, column_of
+    if options.field is not None:
+        return _choose_field(names, options, notes), {file_stem: options.field}
+    return "", {name: name for name in names}
+
+
+def _are_fields(names: list[str]) -> bool:
+    """Whether the columns describe one asset. LOW and OPEN are also tickers, so one match is not enough."""
+    known = [name for name in names if plain(name) in {*QUOTE_FIELDS, *RETURN_FIELDS}]
+    has_values = _preferred(names, PRICE_FIELDS + RETURN_FIELDS) is not None
+    return has_values and (len(known) == len(names) or (len(known) >= 3 and len(names) <= 20))
+
+
+def _choose_field(fields: list[str], options: Options, notes: list[str]) -> str:
+    field = options.field or _obvious_field(fields, options.kind)
+    if field is None or field not in fields:
+        raise InputError(f"say which column holds the prices or returns: field= can be {listed(fields)}.")
+    notes.append(f"The values are those of the column {quoted(field)}.")
+    if plain(field) in PRICE_FIELDS and plain(field) not in ADJUSTED_FIELDS:
+        notes.append("Unless these prices are adjusted, the returns miss dividends and splits.")
+    return field
+
+
+def _obvious_field(fields: list[str], kind: str | None) -> str | None:
+    if len(fields) == 1:
+        return fields[0]
+    price, returns = _preferred(fields, PRICE_FIELDS), _preferred(fields, RETURN_FIELDS)
+    if kind is not None:
+        return price if kind == "price" else returns
+    return None if price and returns else price or returns
+
+
+def _preferred(names: list[str], ranking: tuple[str, ...]) -> str | None:
+    by_plain_name = {plain(name): name for name in reversed(names)}
+    return next((by_plain_name[known] for known in ranking if known in by_plain_name), None)
+
+
+def _select(assets: list[str], wanted: list[str] | None) -> list[str]:
+    if wanted is None:
+        return assets
+    if absent := [name for name in wanted if name not in assets]:
+        raise InputError(f"there is no asset {listed(absent)}; columns= can name {listed(assets)}.")
+    return wanted
