@@ -94,6 +94,8 @@ def _parse_body(lines: list[str], width: int, header: Header, separator: str, de
         )
     except (ValueError, OverflowError) as error:
         raise InputError(f"the rows under the column names cannot be split into cells: {error}") from error
+    if not isinstance(cells.index, pd.RangeIndex):
+        raise InputError("a quotation mark that is not closed joins two rows; remove it.")
     cells.index += header.last_row + 1
     return cells
 

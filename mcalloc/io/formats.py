@@ -84,17 +84,13 @@ def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[list]]:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 _check_size(sum(member.file_size for member in archive.infolist()))
-        with (
-            path.open("rb") as file,
-            CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook,
-        ):
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             names = workbook.sheet_names
             if sheet is not None and sheet not in names:
                 raise InputError(f"there is no sheet {quoted(sheet)}; sheet= can be {listed(names)}.")
             chosen = names if sheet is None else [sheet]
-            return {
-                name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in chosen
-            }
+            sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen]
+            return {each.name: each.to_python(skip_empty_area=False) for each in sheets}
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise InputError(f"this is not a readable workbook ({error}); save it again, or as CSV.") from error
 

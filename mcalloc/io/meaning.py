@@ -23,7 +23,7 @@ def are_prices(values: AssetValues, options: Options, notes: list[str]) -> bool:
         return True
     profile = _profile(values.frame.drop(columns=values.in_percent, errors="ignore"))
     is_level = (profile["negative"] < 0.1) & (profile["step"] < 0.25)
-    is_surely_price = is_level & (profile["size"] >= 20) & (len(values.frame) > 2)
+    is_surely_price = is_level & (profile["size"] >= 20)
     is_return = (profile["negative"] >= 0.1) & ~(profile["step"] < 0.1)
     said_returns = options.kind or options.unit == "percent" or plain(values.field) in RETURN_FIELDS
 
@@ -85,10 +85,11 @@ def as_simple_returns(values: AssetValues, options: Options, notes: list[str]) -
 
 def _profile(frame: pd.DataFrame) -> pd.DataFrame:
     """Each column's share of negative values, typical size and typical relative step, from a sample."""
-    stride = 1 + len(frame) // _SAMPLE_ROWS
+    rows = np.flatnonzero(frame.notna().any(axis="columns"))
+    stride = 1 + len(rows) // _SAMPLE_ROWS
     # Zeros often stand for a missing value or a day with no trade, and say nothing of scale.
-    now, after = (frame.iloc[start::stride].reset_index(drop=True) for start in (0, 1))
-    now = now.where(now != 0)
+    now, after = (frame.iloc[rows[start::stride]].reset_index(drop=True) for start in (0, 1))
+    now, after = now.where(now != 0), after.where(after != 0)
     steps = (after / now - 1).abs()
     profile = {"negative": (now < 0).sum() / now.count(), "size": now.abs().median(), "step": steps.median()}
     return pd.DataFrame(profile | {"count": now.count()}).dropna(subset="size")

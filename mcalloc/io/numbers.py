@@ -9,8 +9,8 @@ import pandas as pd
 from mcalloc.errors import InputError
 from mcalloc.io.table import quoted
 
-MISSING_MARKS = ("", ".", "-", "--", "–", "—", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "<NA>", "None")
-MISSING_MARKS += ("null", "NULL", "#N/A", "#N/A N/A", "#NV")
+MISSING_MARKS = ["", ".", "-", "--", "–", "—", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "<NA>", "None"]
+MISSING_MARKS += ["null", "NULL", "#N/A", "#N/A N/A", "#NV"]
 _FRENCH_MISSING = (-99.99, -999.0)
 
 _DECORATION = "[%$€£¥ \t\u00a0\u202f\u2009'’]"
