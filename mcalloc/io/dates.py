@@ -1,6 +1,7 @@
 """Dates as people and programs write them."""
 
 import re
+from datetime import datetime
 
 import pandas as pd
 
@@ -37,7 +38,7 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd
     """One date a cell, with no time zone. The time of day is kept only if some day has several."""
     # A long table repeats each date once an asset.
     text = cells.drop_duplicates()
-    positions = pd.Index(text).get_indexer(cells)
+    positions = cells.factorize()[0]
     if text.isna().any():
         raise InputError(f"row {text.isna().idxmax()} has values but no date.")
     text = text.astype(str).str.strip()
@@ -77,7 +78,7 @@ def _parse_days(text: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.
 
     orders = {True: _DAY_FIRST, False: _MONTH_FIRST, None: _DAY_FIRST + _MONTH_FIRST}[dayfirst]
     formats = (*_YEAR_FIRST, *_NAMED_MONTH, *orders, *_WHOLE_MONTH, "%Y")
-    readings = {form: _read_as(dashed, form) for form in formats if _read_as(dashed[:1], form).notna().all()}
+    readings = {form: _read_as(dashed, form) for form in formats if _fits(dashed.iloc[0], form)}
     complete = {form: dates for form, dates in readings.items() if dates.notna().all()}
     if not complete:
         raise _not_a_date(text, max(readings.values(), key=pd.Series.count, default=text.where(text.isna())))
@@ -89,6 +90,14 @@ def _parse_days(text: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.
                 "month first; say which with dayfirst=."
             )
     return _complete(dates, form, notes)
+
+
+def _fits(cell: str, form: str) -> bool:
+    try:
+        datetime.strptime(cell, form)
+    except ValueError:
+        return False
+    return True
 
 
 def _read_as(dashed: pd.Series, form: str) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 
 import numpy as np
@@ -15,16 +16,18 @@ from mcalloc.io.table import Options, Table, check_distinct, check_shape, quoted
 from mcalloc.io.vocabulary import SYMBOL_NAMES, plain
 
 _HEAD_LINES = 200
-_DECIMAL_SAMPLE = 2000
+_HEAD_BYTES = 100_000
+_FEWEST_HEAD_LINES = 20
+_DECIMAL_SAMPLE = 1000
 _SUMMARY_LABEL = re.compile(r"(grand )?total|sum|average|avg|mean|median|std|st\.? ?dev|min|max|count", re.I)
 
 
 def parse_delimited(text: str, options: Options, notes: list[str]) -> Table:
-    lines = text.rstrip("\n").split("\n")
+    content = text.encode(errors="replace")
     start = (options.header_row or 1) - 1
-    if start >= len(lines):
-        raise InputError(f"there are only {len(lines)} rows; change header_row=.")
-    head = lines[start : start + _HEAD_LINES]
+    head = _head(_from_line(content, start))
+    if start and not head:
+        raise InputError(f"there is no row {options.header_row}; change header_row=.")
     separator = _find_separator(head)
     rows = _split(head, separator, start)
     header = find_header(rows, options.header_row, notes)
@@ -32,15 +35,40 @@ def parse_delimited(text: str, options: Options, notes: list[str]) -> Table:
     if decimal == ",":
         notes.append("Numbers were read with a decimal comma.")
 
-    body = lines[header.last_row :]
-    widths = np.array([line.count(separator) + 1 for line in body])
-    cells = _parse_body(body, max(widths.max(), len(header.names)), header, separator, decimal)
+    body = _from_line(content, header.last_row)
+    widths = _line_widths(body, separator)
+    width = max(widths.max(), len(header.names))
+    check_shape(len(widths), width)
+    cells = _parse_body(body, width, header, separator, decimal)
     dated = _dated_rows(cells, header, notes)
     # A line break inside quotes makes lines and rows differ, and then the widths say nothing.
     if len(widths) == len(cells):
         _check_widths(pd.Series(widths, index=cells.index)[dated], header)
     cells = cells if dated.all() else cells[dated]
     return Table(cells[header.date_column], _name_columns(cells, header), decimal)
+
+
+def _from_line(content: bytes, start: int) -> bytes:
+    parts = content.split(b"\n", start)
+    return parts[start] if start < len(parts) else b""
+
+
+def _head(content: bytes) -> list[str]:
+    """The first lines: fewer of them in a wide file, where a few hold enough to judge by."""
+    stream = io.BytesIO(content)
+    lines: list[str] = []
+    for line in itertools.islice(stream, _HEAD_LINES):
+        lines.append(line.decode().removesuffix("\n"))
+        if stream.tell() > _HEAD_BYTES and len(lines) >= _FEWEST_HEAD_LINES:
+            break
+    return lines
+
+
+def _line_widths(body: bytes, separator: str) -> np.ndarray:
+    """One more than the number of separators in each line. pandas pads a short row without a word."""
+    marks = body.translate(None, delete=bytes(set(range(256)) - {ord(separator), ord("\n")}))
+    marks += b"" if body.endswith(b"\n") else b"\n"
+    return np.diff(np.flatnonzero(np.frombuffer(marks, np.uint8) == ord("\n")), prepend=-1)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -73,19 +101,18 @@ def _sample_values(rows: Rows, header: Header) -> list[str]:
     return values[:_DECIMAL_SAMPLE] + values[_DECIMAL_SAMPLE:][-_DECIMAL_SAMPLE:]
 
 
-def _parse_body(lines: list[str], width: int, header: Header, separator: str, decimal: str) -> pd.DataFrame:
-    check_shape(len(lines), width)
-    # Labels stay text: 005930 and NA are both tickers.
+def _parse_body(body: bytes, width: int, header: Header, separator: str, decimal: str) -> pd.DataFrame:
+    # Labels stay text, since 005930 and NA are both tickers. As categories, each is then examined once.
     labels = {header.date_column, *(i for i, name in enumerate(header.names) if plain(name) in SYMBOL_NAMES)}
     missing = {column: [""] if column in labels else MISSING_MARKS for column in range(width)}
     try:
         cells = pd.read_csv(
-            io.BytesIO("\n".join(lines).encode()),
+            io.BytesIO(body),
             sep=separator,
             decimal=decimal,
             header=None,
             names=range(width),
-            dtype=dict.fromkeys(labels, str),
+            dtype=dict.fromkeys(labels, object),
             keep_default_na=False,
             na_values=missing if len(labels) > 1 else MISSING_MARKS,
             skipinitialspace=True,
@@ -96,6 +123,8 @@ def _parse_body(lines: list[str], width: int, header: Header, separator: str, de
         raise InputError(f"the rows under the column names cannot be split into cells: {error}") from error
     if not isinstance(cells.index, pd.RangeIndex):
         raise InputError("a quotation mark that is not closed joins two rows; remove it.")
+    for column in labels:
+        cells[column] = cells[column].astype("category")
     cells.index += header.last_row + 1
     return cells
 
@@ -103,7 +132,7 @@ def _parse_body(lines: list[str], width: int, header: Header, separator: str, de
 def _dated_rows(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.Series:
     """Which rows are data. A row with numbers and a faulty date is, so that it is reported and not lost."""
     dates = cells[header.date_column]
-    dated = dates.isin([date for date in dates.dropna().unique() if looks_like_date(date.strip())])
+    dated = dates.isin([date for date in dates.cat.categories.tolist() if looks_like_date(date.strip())])
     if dated.all():
         return dated
     first, last = dated.idxmax(), dated[::-1].idxmax()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mcalloc.errors import InputError
 from mcalloc.io.dates import parse_dates
-from mcalloc.io.numbers import holds_words, parse_numbers
+from mcalloc.io.numbers import parse_numbers, word_columns
 from mcalloc.io.table import Options, Table, check_shape, listed, quoted, shown_date
 from mcalloc.io.vocabulary import (
     ADJUSTED_FIELDS,
@@ -53,21 +53,19 @@ def _symbol_column(cells: pd.DataFrame, dates: pd.DatetimeIndex) -> str | None:
     """The column that names each row's asset, if the table is long."""
     named = _preferred(list(cells.columns), SYMBOL_NAMES)
     dates_repeat = 2 * dates.nunique() <= len(dates) + 1 and dates.has_duplicates
-    if named and (dates_repeat or holds_words(cells[named])):
+    if named and (dates_repeat or word_columns(cells[[named]])):
         return named
-    if dates_repeat:
-        return next((name for name in cells.columns if holds_words(cells[name])), None)
-    return None
+    return next(iter(word_columns(cells)), None) if dates_repeat else None
 
 
 def _arrange_long(
     table: Table, dates: pd.DatetimeIndex, symbol: str, options: Options, notes: list[str]
 ) -> AssetValues:
-    fields = [name for name in table.cells.columns if name != symbol and not holds_words(table.cells[name])]
+    fields = list(table.cells.columns.drop([symbol, *word_columns(table.cells)]))
     field = _choose_field(fields, options, notes)
     notes.append(f"The table is long: each row's asset is in the column {quoted(symbol)}.")
-    symbols = table.cells[symbol].astype("string").str.strip().fillna("")
-    if (nameless := symbols == "").any():
+    symbols = table.cells[symbol].astype("category").map(lambda name: str(name).strip(), na_action="ignore")
+    if (nameless := symbols.isna() | (symbols == "")).any():
         raise InputError(f"row {nameless.idxmax()} names no asset in the column {quoted(symbol)}.")
     numbers, in_percent = parse_numbers(table.cells[[field]], table.decimal, notes)
     keys = pd.MultiIndex.from_arrays([dates, symbols])
@@ -93,7 +91,7 @@ def _arrange_wide(
     field, column_of = _asset_columns(list(table.cells.columns), file_stem, options, notes)
     asset_of = {column_of[asset]: asset for asset in _select(list(column_of), options.columns)}
     cells = table.cells[list(asset_of)]
-    if options.columns is None and (words := [name for name, column in cells.items() if holds_words(column)]):
+    if options.columns is None and (words := word_columns(cells)):
         notes.append(f"Columns of text were left out: {listed(words)}.")
         cells = cells.drop(columns=words)
     numbers, in_percent = parse_numbers(cells, table.decimal, notes)
@@ -126,6 +124,8 @@ def _asset_columns(
 def _are_fields(names: list[str]) -> bool:
     """Whether the columns describe one asset. LOW and OPEN are also tickers, so one match is not enough."""
     known = [name for name in names if plain(name) in {*QUOTE_FIELDS, *RETURN_FIELDS}]
+    if "volume" in map(plain, names):
+        return True
     has_values = _preferred(names, PRICE_FIELDS + RETURN_FIELDS) is not None
     return has_values and (len(known) == len(names) or (len(known) >= 3 and len(names) <= 20))
 

@@ -14,6 +14,7 @@ MISSING_MARKS += ["null", "NULL", "#N/A", "#N/A N/A", "#NV"]
 _FRENCH_MISSING = (-99.99, -999.0)
 
 _DECORATION = "[%$€£¥ \t\u00a0\u202f\u2009'’]"
+_NUMBER_LIKE = r"^\W*\d|\d[.,]\d"
 _NUMBER = {
     ".": r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
     ",": r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:\.[0-9]{3})+|[0-9]+)(?:,[0-9]*)?|,[0-9]+)(?:[eE][-+]?[0-9]+)?",
@@ -40,25 +41,22 @@ def infer_decimal(cells: Iterable[str], separator: str) -> str:
     return "," if votes[","] > votes["."] else "."
 
 
-def holds_words(column: pd.Series) -> bool:
-    """Whether a column is all labels or remarks, as opposed to numbers of which some are mistyped."""
-    if _is_numeric(column):
-        return False
-    text = _as_text(column.drop_duplicates()).dropna()
-    return not text.empty and not text.str.contains(r"^\W*\d|\d[.,]\d").any()
+def word_columns(cells: pd.DataFrame) -> list[str]:
+    """The columns that are all labels or remarks, as opposed to numbers of which some are mistyped."""
+    texts = {name: _as_text(cells[name].drop_duplicates()).dropna() for name in _text_columns(cells)}
+    return [name for name, text in texts.items() if len(text) and not text.str.contains(_NUMBER_LIKE).any()]
 
 
 def parse_numbers(cells: pd.DataFrame, decimal: str, notes: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """The cells as floats, and the names of the columns whose numbers carry a percent sign."""
-    values = np.empty(cells.shape, order="F")
+    numbers = cells.copy(deep=False)
     in_percent = []
-    for position, (name, column) in enumerate(cells.items()):
-        if not _is_numeric(column):
-            text = _as_text(column)
-            column = _parse_text(text, decimal)
-            if _has_percent_signs(text, column):
-                in_percent.append(str(name))
-        values[:, position] = column.to_numpy(dtype=float, na_value=np.nan)
+    for name in _text_columns(cells):
+        text = _as_text(cells[name])
+        numbers[name] = _parse_text(text, decimal)
+        if _has_percent_signs(text, numbers[name]):
+            in_percent.append(name)
+    values = numbers.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if (infinite := np.isinf(values)).any():
         row, position = np.argwhere(infinite)[0]
         raise _bad_cell(cells.iloc[:, position], cells.index[row], "is not a finite number")
@@ -93,8 +91,8 @@ def _bare(cell: str) -> str:
     return re.sub(_DECORATION, "", cell).replace("−", "-").strip("()")
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "fiu"
+def _text_columns(cells: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in cells.dtypes.items() if dtype.kind not in "fiu"]
 
 
 def _as_text(column: pd.Series) -> pd.Series:

@@ -166,7 +166,7 @@ def _trim(returns: pd.DataFrame) -> pd.DataFrame:
     filled = np.flatnonzero(returns.notna().any(axis="columns"))
     if not filled.size:
         raise InputError("There are no returns: each needs prices on two dates in a row.")
-    trimmed = returns.iloc[filled[0] : filled[-1] + 1].copy()
+    trimmed = returns.iloc[filled[0] : filled[-1] + 1]
     return trimmed.set_axis(pd.DatetimeIndex(trimmed.index, freq=None, name="date"))
 
 

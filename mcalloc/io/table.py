@@ -31,7 +31,7 @@ class Options:
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 raise InputError(f"{name}= must be one of {listed(allowed)}, not {getattr(self, name)!r}.")
-        if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row >= 1):
+        if self.header_row is not None and not 1 <= self.header_row <= MAX_CELLS:
             raise InputError(f"header_row= counts rows from 1, so it cannot be {self.header_row!r}.")
         if self.kind == "price" and self.unit == "percent":
             raise InputError("Prices have no unit; leave out unit=, or change kind=.")

@@ -11,7 +11,8 @@ DATE_NAMES = {"date", "dates", "datetime", "timestamp", "time", "month", "week",
 # The next three are in order of preference.
 SYMBOL_NAMES = ("permno", "symbol", "ticker", "asset", "isin", "security", "stock", "fund", "id", "name")
 ADJUSTED_FIELDS = ("adjclose", "adjustedclose", "closeadj", "adjusted", "adjprice", "adjustedprice")
-PRICE_FIELDS = (*ADJUSTED_FIELDS, "close", "closelast", "closeprice", "pxlast", "last", "price", "prc", "nav")
+_CLOSE_FIELDS = ("close", "closelast", "closeprice", "closingprice", "pxlast", "lastprice", "last")
+PRICE_FIELDS = (*ADJUSTED_FIELDS, *_CLOSE_FIELDS, "price", "prc", "nav")
 RETURN_FIELDS = ("return", "returns", "ret", "totalreturn")
 QUOTE_FIELDS = {*PRICE_FIELDS, "open", "high", "low", "volume", "vol", "change"} | {
     "dividends",

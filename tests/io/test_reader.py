@@ -136,7 +136,7 @@ def test_missing_marks(mark, returns, write):
 
 
 @pytest.mark.parametrize(
-    "names", [["NA", "005930", "7203"], ["LOW", "OPEN", "<script>"], ["1301", "2002", "7203"]]
+    "names", [["NA", "005930", "7203"], ["LOW", "OPEN", "<script>"], ["0005", "2002", "7203"]]
 )
 def test_odd_names_stay_as_written(names, returns, write):
     returns.columns = names

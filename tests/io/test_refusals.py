@@ -42,6 +42,7 @@ REFUSED = {
     "over 100%": table(*LOSS_AND_GAIN, "-1.5,0.01"),
     "field= can be 'x', 'y'": table("A,1.5,2.5", "B,1.5,2.5", header="date,symbol,x,y"),
     "'A' has the date 2020-01-28 twice": table("A,1.5", header="date,symbol,close") + "\n2020-01-28,A,1.6",
+    "field= can be 'Kurs', 'Volume'": table("10,5000", "11,5100", header="date,Kurs,Volume"),
     "two dates in a row": table("100", header="date,close"),
 }
 
