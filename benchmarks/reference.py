@@ -181,9 +181,7 @@ def frontier(
     return Frontier(figures(market.truth, market.truth)[0], *map(Average, means[..., 0], errors[..., 0]))
 
 
-def backtest(
-    returns: Array, strategy: Strategy, window: int, *, drift: bool = True, batched: bool = True
-) -> Backtest:
+def backtest(returns: Array, strategy: Strategy, window: int, *, drift: bool = True, batched: bool = True) -> Backtest:
     return window_sweep(returns, {"": strategy}, [window], drift=drift, batched=batched)["", window]
 
 

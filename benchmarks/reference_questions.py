@@ -92,11 +92,7 @@ def tune_prior(
 ) -> tuple[NIW, Array]:
     """The best prior on a grid of strengths, and the grid's costs `(mean_strengths, cov_strengths)`."""
     rule = partial(mean_variance, risk_aversion=risk_aversion)
-    priors = [
-        NIW(prior.mean, on_mean, prior.cov, on_cov) for on_mean in mean_strengths for on_cov in cov_strengths
-    ]
+    priors = [NIW(prior.mean, on_mean, prior.cov, on_cov) for on_mean in mean_strengths for on_cov in cov_strengths]
     strategies = [Strategy(rule, partial(bayes, prior=candidate)) for candidate in priors]
-    costs = opportunity_cost(
-        market, strategies, [n_obs], risk_aversion, n_reps, seed=seed, batched=batched
-    ).mean
+    costs = opportunity_cost(market, strategies, [n_obs], risk_aversion, n_reps, seed=seed, batched=batched).mean
     return priors[costs.argmin()], costs.reshape(len(mean_strengths), len(cov_strengths))

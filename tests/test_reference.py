@@ -196,9 +196,7 @@ def test_frontier_averages_the_target_return_portfolios():
     weights, best = RULES["target_return"](sample.mean, sample.cov), RULES["target_return"](*TRUTH)
     assert_allclose(result.true_volatility, np.sqrt(best @ TRUTH.cov @ best))
     assert_allclose(result.claimed_volatility.mean, (sample.rows @ weights[..., None]).std(axis=1).mean())
-    assert_allclose(
-        result.delivered_volatility.mean, np.sqrt(np.diag(weights @ TRUTH.cov @ weights.T)).mean()
-    )
+    assert_allclose(result.delivered_volatility.mean, np.sqrt(np.diag(weights @ TRUTH.cov @ weights.T)).mean())
     assert_allclose(result.delivered_mean.mean, (weights @ TRUTH.mean).mean())
 
 
@@ -236,9 +234,7 @@ def test_market_has_its_stated_moments(market):
 
 
 def test_bootstrap_blocks_have_their_mean_length():
-    rows, _ = markets.bootstrap_market(np.arange(1000.0)[:, None], 5).draw(
-        np.random.default_rng(0), (200,), 100
-    )
+    rows, _ = markets.bootstrap_market(np.arange(1000.0)[:, None], 5).draw(np.random.default_rng(0), (200,), 100)
     assert np.mean(np.diff(rows[..., 0]) % 1000 != 1) == pytest.approx(1 / 5, abs=0.01)
 
 
@@ -252,9 +248,7 @@ def test_samplers_match_the_analytic_posterior(batched):
         bayes.student_t_gibbs(SMALL_ROWS, SMALL_PRIOR, 1e8, 300, 5, 4, batched=batched),
     ]:
         assert_draws_average_to(draws, exact)
-        assert_allclose(
-            draws[0].var(axis=tuple(range(draws[0].ndim - 1))), np.diag(exact.cov) / 50, rtol=0.15
-        )
+        assert_allclose(draws[0].var(axis=tuple(range(draws[0].ndim - 1))), np.diag(exact.cov) / 50, rtol=0.15)
 
 
 @both_forms
@@ -335,9 +329,7 @@ def test_every_expected_study_figure():
 
 
 def test_every_expected_estimator_figure():
-    for name, method, first, stop, *values in read_shared("../../expected/estimators.csv").itertuples(
-        index=False
-    ):
+    for name, method, first, stop, *values in read_shared("../../expected/estimators.csv").itertuples(index=False):
         cov = ESTIMATORS[method](Sample(panel(name).to_numpy()[first:stop])).cov
         figures = [np.trace(cov), cov[0, 1], np.linalg.cond(cov), 1 / np.linalg.inv(cov).sum()]
         assert_allclose(figures, values, rtol=1e-8, err_msg=f"{method} on {stop} rows")
@@ -355,8 +347,6 @@ def test_every_expected_estimator_figure():
     ],
 )
 def test_demiguel_garlappi_uppal_sharpe_and_certainty_equivalent(strategy, published):
-    earned = reference.backtest(
-        panel("dgu_sp_sectors_monthly").to_numpy() / 100, strategy, 120, drift=False
-    ).returns
+    earned = reference.backtest(panel("dgu_sp_sectors_monthly").to_numpy() / 100, strategy, 120, drift=False).returns
     figures = earned.mean() / earned.std(ddof=1), earned.mean() - earned.var(ddof=1) / 2
     assert_allclose(figures, published, atol=5e-5)

@@ -36,9 +36,7 @@ def opportunity_cost(
 
     With `share_normals`, a repetition uses the same normals at every size and redraws only the chi-squares.
     """
-    streams = List(
-        [np.random.Generator(np.random.SFC64(s)) for s in np.random.SeedSequence(seed).spawn(N_STREAMS)]
-    )
+    streams = List([np.random.Generator(np.random.SFC64(s)) for s in np.random.SeedSequence(seed).spawn(N_STREAMS)])
     sums = _kernel(len(truth.mean))(
         streams,
         truth.mean,
@@ -120,9 +118,7 @@ def _kernel(n: int) -> Callable[..., Array]:
 
 
 @inlined
-def _draw_normals(
-    n: int, rng: np.random.Generator, root: Array, normals: Array, shock: Array, below: Array
-) -> None:
+def _draw_normals(n: int, rng: np.random.Generator, root: Array, normals: Array, shock: Array, below: Array) -> None:
     """Fill `shock` with root × z, and `below` with root × the Bartlett factor without its diagonal."""
     for i in range(n):
         normals[i] = rng.standard_normal()

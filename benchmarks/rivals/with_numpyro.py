@@ -45,9 +45,7 @@ def _run(
 
 def _model(n_obs: int, observed: Moments, prior: NIW) -> None:
     scale_root = jnp.linalg.cholesky(prior.cov_strength * prior.cov)
-    root = numpyro.sample(
-        "root", distributions.InverseWishartCholesky(prior.cov_strength, scale_tril=scale_root)
-    )
+    root = numpyro.sample("root", distributions.InverseWishartCholesky(prior.cov_strength, scale_tril=scale_root))
     spread = root / jnp.sqrt(prior.mean_strength)
     mean = numpyro.sample("mean", distributions.MultivariateNormal(prior.mean, scale_tril=spread))
     # The likelihood from sufficient statistics, so that a gradient's cost does not grow with T.

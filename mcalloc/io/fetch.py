@@ -106,9 +106,7 @@ def _yahoo_downloader() -> Callable[..., pd.DataFrame | None]:
     try:
         import yfinance
     except ImportError as error:
-        raise InputError(
-            "The weekly panels come from Yahoo through yfinance: pip install yfinance"
-        ) from error
+        raise InputError("The weekly panels come from Yahoo through yfinance: pip install yfinance") from error
     return yfinance.download
 
 
@@ -133,7 +131,5 @@ def _weekly_log_returns(
     daily = quotes["Close"].tz_localize(None).reindex(columns=list(tickers))
     weekly = daily.resample("W-TUE", closed="left", label="left").last().reindex(_WEEKS)
     if not (is_whole := (weekly > 0).all()).all():
-        raise InputError(
-            f"Yahoo's prices for {listed(weekly.columns[~is_whole])} have gaps; try again later."
-        )
+        raise InputError(f"Yahoo's prices for {listed(weekly.columns[~is_whole])} have gaps; try again later.")
     return np.log(weekly).diff().iloc[1:]

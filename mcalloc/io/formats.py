@@ -127,9 +127,7 @@ def _load_parquet(path: Path) -> Table:
     check_distinct(frame.columns)
     for name in sorted(frame.columns, key=lambda name: plain(name) not in DATE_NAMES):
         column = frame[name]
-        if (plain(name) in DATE_NAMES or column.dtype.kind not in "fiu") and looks_like_date(
-            str(column.iloc[0])
-        ):
+        if (plain(name) in DATE_NAMES or column.dtype.kind not in "fiu") and looks_like_date(str(column.iloc[0])):
             return Table(column, frame.drop(columns=name))
     raise InputError("no column of dates was found.")
 

@@ -79,14 +79,10 @@ def _why_no_table(rows: Rows) -> str:
         return "there is only one row, so no data under the column names."
     labels = [cells[0] for cells in rest]
     if len(labels) > 1 and labels in (first[1 : len(labels) + 1], first[: len(labels)]):
-        return (
-            "its rows are named like its columns, as in a covariance matrix; give prices or returns by date."
-        )
+        return "its rows are named like its columns, as in a covariance matrix; give prices or returns by date."
     if sum(bool(WRITTEN_DATE.fullmatch(cell)) for cell in first) > 1:
         return "the dates run across the top; transpose the table so that each row is a date."
-    return (
-        "no column of dates with numbers beside it was found; write dates as 2024-01-31, or set header_row=."
-    )
+    return "no column of dates with numbers beside it was found; write dates as 2024-01-31, or set header_row=."
 
 
 def _could_be_names(cells: list[str], date_column: int) -> bool:

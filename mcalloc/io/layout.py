@@ -73,8 +73,7 @@ def _arrange_long(
         second = keys.duplicated().argmax()
         date, asset = keys[second]
         raise InputError(
-            f"{quoted(asset)} has the date {shown_date(date)} twice, again in row {symbols.index[second]}; "
-            "remove one."
+            f"{quoted(asset)} has the date {shown_date(date)} twice, again in row {symbols.index[second]}; remove one."
         )
     check_shape(*keys.levshape)
     assets = _select(list(symbols.unique()), options.columns)
@@ -99,9 +98,7 @@ def _arrange_wide(
     return AssetValues(frame, [asset_of[name] for name in in_percent], field)
 
 
-def _asset_columns(
-    names: list[str], file_stem: str, options: Options, notes: list[str]
-) -> tuple[str, dict[str, str]]:
+def _asset_columns(names: list[str], file_stem: str, options: Options, notes: list[str]) -> tuple[str, dict[str, str]]:
     """The field that is read, if the columns are fields, and the column of each asset."""
     if _are_fields(names):
         field = _choose_field(names, options, notes)

@@ -41,14 +41,10 @@ def are_prices(values: AssetValues, options: Options, notes: list[str]) -> bool:
         return False
     is_long = len(values.frame) >= 6
     if is_level.mean() > 0.5 and (is_surely_price.any() or (is_long and profile["size"].max() >= 2)):
-        notes.append(
-            "The values were inferred to be prices: they are positive and change little each period."
-        )
+        notes.append("The values were inferred to be prices: they are positive and change little each period.")
         return True
     # Nothing is quoted this low, and one loss is enough to rule out prices.
-    if profile["size"].max() < 0.1 and (
-        (profile["negative"] > 0).any() or not is_level.any() or options.unit
-    ):
+    if profile["size"].max() < 0.1 and ((profile["negative"] > 0).any() or not is_level.any() or options.unit):
         return False
     raise InputError("the values could be prices or returns; say which with kind= (price, simple or log).")
 
@@ -101,9 +97,7 @@ def _infer_unit(frame: pd.DataFrame) -> str:
     is_rate = all(map(names_a_rate, frame.columns)) or (len(frame) >= 12 and profile["negative"].max() < 0.1)
     unit = _unit_of_rate(frame, periods) if is_rate else _unit_of_returns(profile, frame.index, periods)
     if unit is None:
-        raise InputError(
-            "the returns could be fractions or percent; say which with unit= (fraction or percent)."
-        )
+        raise InputError("the returns could be fractions or percent; say which with unit= (fraction or percent).")
     return unit
 
 

@@ -50,9 +50,7 @@ def load_panels(folder: Path | None = None) -> StudyPanels:
     return StudyPanels(
         sectors=_load(folder / SECTORS_FILE, "US sector ETFs", is_log=True, periods_per_year=52),
         stocks=_load(folder / STOCKS_FILE, "large US stocks", is_log=True, periods_per_year=52),
-        industries=_load(
-            folder / INDUSTRIES_FILE, "US industry portfolios", is_log=False, periods_per_year=12
-        ),
+        industries=_load(folder / INDUSTRIES_FILE, "US industry portfolios", is_log=False, periods_per_year=12),
         bundled=False,
     )
 

@@ -118,9 +118,7 @@ def _check_joinable(files: list[_File]) -> None:
     owners: dict[str, Path] = {}
     for file in files:
         if shared := [name for name in file.frame if name in owners]:
-            raise InputError(
-                f"Both {owners[shared[0]]} and {file.path} have an asset {quoted(shared[0])}; rename one."
-            )
+            raise InputError(f"Both {owners[shared[0]]} and {file.path} have an asset {quoted(shared[0])}; rename one.")
         owners |= dict.fromkeys(file.frame, file.path)
     by_periods = {infer_periods_per_year(file.frame.index): file.path for file in files}
     # Trading days are among the calendar days, so those two can be joined.
@@ -175,12 +173,8 @@ def _describe(returns: pd.DataFrame, periods: int | None) -> list[str]:
     assets = "1 asset" if returns.shape[1] == 1 else f"{returns.shape[1]:,} assets"
     notes = [
         f"The result has {len(returns):,} periods of {assets}, from {first} to {last}.",
-        f"The dates give {periods} periods a year."
-        if periods
-        else "The dates do not give the periods a year.",
+        f"The dates give {periods} periods a year." if periods else "The dates do not give the periods a year.",
     ]
     if (missing := returns.isna().sum()).any():
-        notes.append(
-            f"Missing returns were left empty: {missing.sum():,}, in {listed(missing.index[missing > 0])}."
-        )
+        notes.append(f"Missing returns were left empty: {missing.sum():,}, in {listed(missing.index[missing > 0])}.")
     return notes

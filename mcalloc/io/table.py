@@ -57,9 +57,7 @@ def check_shape(n_rows: int, n_columns: int) -> None:
 def check_distinct(names: Iterable[str]) -> None:
     index = pd.Index(list(names))
     if index.has_duplicates:
-        raise InputError(
-            f"the name {quoted(index[index.duplicated()][0])} is used twice; rename or remove one."
-        )
+        raise InputError(f"the name {quoted(index[index.duplicated()][0])} is used twice; rename or remove one.")
 
 
 def quoted(value: object) -> str:

@@ -8,9 +8,7 @@ from mcalloc.io import load_panels, load_risk_free
 def test_bundled_panels():
     panels = load_panels(None)
     assert panels.bundled
-    sizes = [
-        (p.returns.shape, p.periods_per_year) for p in (panels.sectors, panels.stocks, panels.industries)
-    ]
+    sizes = [(p.returns.shape, p.periods_per_year) for p in (panels.sectors, panels.stocks, panels.industries)]
     assert sizes == [((819, 12), 12), ((521, 20), 52), ((819, 30), 12)]
     assert 0.03 < panels.sectors.simple.std().median() < 0.07
     assert load_risk_free().index.equals(panels.industries.returns.index)

@@ -106,9 +106,7 @@ def test_quotes_give_their_adjusted_close(returns, prices, write):
 
 def test_one_asset_files_are_joined_and_a_late_listing_costs_no_rows(returns, prices, write):
     starts = {"AAA": 0, "BBB": 10, "CCC": 0}
-    paths = [
-        write(prices[name][start:].rename("Close").to_csv(), f"{name}.csv") for name, start in starts.items()
-    ]
+    paths = [write(prices[name][start:].rename("Close").to_csv(), f"{name}.csv") for name, start in starts.items()]
     returns.iloc[:10, 1] = np.nan
     assert_same(read_returns(paths), returns)
     assert_same(read_returns(paths, columns=["CCC", "BBB"]), returns[["CCC", "BBB"]])
@@ -135,9 +133,7 @@ def test_missing_marks(mark, returns, write):
     assert_same(read_returns(write(returns.to_csv(na_rep=mark))), returns)
 
 
-@pytest.mark.parametrize(
-    "names", [["NA", "005930", "7203"], ["LOW", "OPEN", "<script>"], ["0005", "2002", "7203"]]
-)
+@pytest.mark.parametrize("names", [["NA", "005930", "7203"], ["LOW", "OPEN", "<script>"], ["0005", "2002", "7203"]])
 def test_odd_names_stay_as_written(names, returns, write):
     returns.columns = names
     assert_same(read_returns(write(returns.to_csv())), returns)

@@ -35,9 +35,7 @@ def test_french_download_equals_the_panel(shared_file):
 
 def test_the_right_column_is_read(shared_file):
     yahoo = shared_file("user_files", "yahoo_AAPL.csv")
-    np.testing.assert_allclose(
-        read_returns(yahoo).squeeze(), pd.read_csv(yahoo)["Adj Close"].pct_change()[1:]
-    )
+    np.testing.assert_allclose(read_returns(yahoo).squeeze(), pd.read_csv(yahoo)["Adj Close"].pct_change()[1:])
     investing = shared_file("user_files", "investing_com_sp500_weekly.csv")
     published = pd.read_csv(investing)["Change %"].str.rstrip("%").astype(float)[-2::-1] / 100
     np.testing.assert_allclose(read_returns(investing).squeeze(), published, atol=1e-4)

@@ -1,0 +1,84 @@
+"""Array types and the few array idioms that every layer shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+Scalar: TypeAlias = Float[Array, ""]
+Integer: TypeAlias = Int[Array, ""]
+Flag: TypeAlias = Bool[Array, ""]
+Vector: TypeAlias = Float[Array, " assets"]
+Mask: TypeAlias = Bool[Array, " assets"]
+Matrix: TypeAlias = Float[Array, "assets assets"]
+Returns: TypeAlias = Float[Array, "periods assets"]
+# A setting of a building block: NumPy float64 as stored, a JAX array once traced.
+Parameter: TypeAlias = Any
+
+State = TypeVar("State")
+
+# Up to this many assets, elementwise arithmetic across a batch beats one BLAS call per sample.
+SMALL = 20
+
+
+def repeat(times: int | Integer, step: Callable[[Integer, State], State], state: State) -> State:
+    """`lax.fori_loop`, but always as a `while`, which the engine can batch innermost."""
+    return lax.while_loop(
+        lambda carry: carry[0] < times,
+        lambda carry: (carry[0] + 1, step(*carry)),
+        (jnp.int32(0), state),
+    )[1]
+
+
+def choose(condition: Flag, if_true: State, if_false: State) -> State:
+    """`jnp.where` over matching pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def entry(array: Array, index: int | Integer, axis: int = 0) -> Array:
+    """`array[index]` along an axis, for an index known to be in range."""
+    return lax.dynamic_index_in_dim(array, index, axis, keepdims=False, allow_negative_indices=False)
+
+
+def with_entry(array: Array, index: int | Integer, value: Array) -> Array:
+    """`array.at[index].set(value)` for an index known to be in range, without a scatter."""
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+def diagonal(matrix: Matrix) -> Vector:
+    """The diagonal as a strided slice; `jnp.diagonal` is a gather."""
+    size = len(matrix)
+    return lax.slice(matrix.reshape(-1), (0,), (size * size,), (size + 1,))
+
+
+def diagonal_matrix(values: Vector) -> Matrix:
+    return jnp.where(jnp.eye(len(values), dtype=bool), values[None, :], 0)
+
+
+def outer(left: Array, right: Array) -> Array:
+    return left[:, None] * right[None, :]
+
+
+def row_sums(matrix: Array) -> Array:
+    """Sums along rows as a product, which a CPU runs several times faster than a reduction."""
+    return matrix @ jnp.ones(matrix.shape[1], matrix.dtype)
+
+
+def ratio(numerator: Array, denominator: Array, otherwise: float = 0.0) -> Array:
+    """A quotient where the denominator is positive, with a finite gradient everywhere."""
+    positive = denominator > 0
+    return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), otherwise)
+
+
+def root(values: Array) -> Array:
+    """A square root whose gradient at zero is zero."""
+    zero = values <= 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, values)))
+
+
+def negligible(dtype: Any) -> float:
+    """The relative size below which a quantity is rounding error: 1e-11 in float64."""
+    return float(jnp.finfo(dtype).eps) ** 0.7

@@ -1,0 +1,1 @@
+"""Bayesian estimation: the Normal-Inverse-Wishart family, and samplers."""

@@ -1,0 +1,136 @@
+"""The few kinds of chart that results draw. Matplotlib loads on the first one."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#999999")
+_MARKERS = "os^DvPX*"
+_MOST_LABELS = 60
+
+
+def literal(text: Any) -> str:
+    """Text that Matplotlib shows as it is, and does not read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def lines(
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    by: str,
+    ax: "Axes | None" = None,
+    *,
+    error: str | None = None,
+    band: tuple[str, str] | None = None,
+    log: str = "",
+    labels: tuple[str, str] | None = None,
+    ordered: bool = True,
+) -> "Axes":
+    """A line for each value of column `by`, with bars of two `error`s or a `band` between two columns."""
+    ax, handles, names = _axes(ax, labels or (x, y)), [], []
+    for number, (name, rows) in enumerate(table.groupby(by, sort=False)):
+        rows = rows.sort_values(x) if ordered else rows
+        colour, turn = COLOURS[number % len(COLOURS)], number // len(COLOURS)
+        marker = _MARKERS[number % len(_MARKERS)] if len(rows) <= 30 else None
+        style = {"marker": marker, "markersize": 4, "linewidth": 1.4, "linestyle": ("-", "--", ":")[turn % 3]}
+        handles += ax.plot(rows[x], rows[y], color=colour, **style)  # type: ignore[arg-type]
+        names.append(literal(name))
+        if error:
+            ax.vlines(rows[x], rows[y] - 2 * rows[error], rows[y] + 2 * rows[error], color=colour)
+        if band:
+            ax.fill_between(rows[x], rows[band[0]], rows[band[1]], color=colour, alpha=0.2, linewidth=0)
+    for axis, column, set_scale in ((ax.xaxis, x, ax.set_xscale), (ax.yaxis, y, ax.set_yscale)):
+        if axis.axis_name in log and table[column].min() > 0:
+            set_scale("log")
+            _plain_numbers(axis, table[column].dropna().unique(), at_values=axis is ax.xaxis)
+    if len(names) > 1:
+        ax.legend(handles, names, frameon=False, fontsize="small")
+    return ax
+
+
+def intervals(
+    table: pd.DataFrame,
+    label: str,
+    value: str,
+    low: str,
+    high: str,
+    ax: "Axes | None" = None,
+    *,
+    axis_label: str = "",
+) -> "Axes":
+    """A dot and a range for each row, top down."""
+    ax, places = _axes(ax, (axis_label or value, "")), np.arange(len(table))
+    ax.hlines(places, table[low], table[high], color=COLOURS[1])
+    ax.plot(table[value], places, "o", color=COLOURS[1], markersize=4)
+    if len(table) <= _MOST_LABELS:
+        ax.set_yticks(places, [literal(name) for name in table[label]], fontsize="small")
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    return ax
+
+
+def bars(table: pd.DataFrame, ax: "Axes | None" = None, *, axis_label: str = "") -> "Axes":
+    """A cluster of bars for each row, top down, with one bar for each column."""
+    ax, places, height = _axes(ax, (axis_label, "")), np.arange(len(table)), 0.8 / table.shape[1]
+    handles = [
+        ax.barh(places - 0.4 + height * (number + 0.5), values, height, color=COLOURS[number % len(COLOURS)])
+        for number, values in enumerate(table.to_numpy(float).T)
+    ]
+    ax.set_yticks(places, [literal(name) for name in table.index], fontsize="small")
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.grid(False, axis="y")
+    if len(handles) > 1:
+        ax.legend(handles, [literal(name) for name in table.columns], frameon=False, fontsize="small")
+    return ax
+
+
+def points(table: pd.DataFrame, x: str, y: str, label: str, ax: "Axes | None" = None) -> "Axes":
+    ax = _axes(ax, (x, y))
+    ax.plot(table[x], table[y], "o", color=COLOURS[1], markersize=4)
+    if len(table) <= _MOST_LABELS:
+        for name, *place in zip(table[label], table[x], table[y], strict=True):
+            ax.annotate(literal(name), (place[0], place[1]), (3, 3), textcoords="offset points", fontsize="x-small")
+    return ax
+
+
+def histograms(draws: Mapping[str, np.ndarray], axis_label: str, ax: "Axes | None" = None) -> "Axes":
+    ax = _axes(ax, (axis_label, "density"))
+    edges = np.linspace(*np.quantile(np.concatenate(list(draws.values())), [0.0005, 0.9995]), 51)
+    handles = [
+        ax.stairs(np.histogram(values, edges, density=True)[0], edges, color=colour, linewidth=1.4)
+        for values, colour in zip(draws.values(), COLOURS, strict=False)
+    ]
+    ax.legend(handles, [literal(name) for name in draws], frameon=False, fontsize="small")
+    return ax
+
+
+def _axes(ax: "Axes | None", labels: tuple[str, str]) -> "Axes":
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")
+    ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]), axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.9")
+    return ax
+
+
+def _plain_numbers(axis: Any, values: np.ndarray, *, at_values: bool) -> None:
+    """Label a logarithmic axis 0.1, 0.2, 0.5, not with powers of ten."""
+    from matplotlib import ticker
+
+    span = values.max() / values.min()
+    if at_values and len(values) <= 10:
+        axis.set_major_locator(ticker.FixedLocator(list(values)))
+    else:
+        axis.set_major_locator(
+            ticker.AutoLocator() if span < 5 else ticker.LogLocator(subs=(1, 2, 5) if span < 1e3 else (1,))
+        )
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())

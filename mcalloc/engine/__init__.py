@@ -1,0 +1,22 @@
+"""Runs one traceable trial over many items, on every core or device. It knows no finance."""
+
+from mcalloc.engine.jobs import Job, Task, collect
+from mcalloc.engine.kernels import call
+from mcalloc.engine.limits import require_memory
+from mcalloc.engine.settings import configure, current_settings
+from mcalloc.engine.tally import Tally, tally
+from mcalloc.engine.threads import Progress, in_order
+
+__all__ = [
+    "Job",
+    "Progress",
+    "Tally",
+    "Task",
+    "call",
+    "collect",
+    "configure",
+    "current_settings",
+    "in_order",
+    "require_memory",
+    "tally",
+]

@@ -1,0 +1,136 @@
+"""Splitting jobs into compiled calls, and gathering what they give."""
+
+import abc
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from mcalloc.arrays import Integer
+from mcalloc.engine.kernels import in_precision, stage
+from mcalloc.engine.plan import SHARED, SPLIT, Plan, fetch
+from mcalloc.engine.settings import current_settings
+from mcalloc.engine.threads import Progress, in_order
+
+Result = TypeVar("Result")
+
+# Arithmetic in one CPU call: enough to dwarf the cost of launching it, and over in well under a second.
+_LEAST_WORK, _MOST_WORK = 2e6, 1e9
+_CALLS_PER_THREAD = 2
+
+
+class Task(eqx.Module):
+    @abc.abstractmethod
+    def start(self) -> Callable[[Integer, Any], Any]:
+        """Do what all items share, and return the trial: `(index, inputs) -> results` for one item."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A task, and the items to run it on. A result depends on its item alone, however the work is split."""
+
+    task: Task
+    n_items: int
+    width: int  # the side of the matrices that the trial works on
+    work: float  # roughly, multiplications for an item
+    item_size: int  # floats in and out for an item
+    inputs: Any = None  # a pytree of arrays with a row for each item
+    first: int = 0
+    most_lanes: int = 2**30
+
+
+class _Launcher:
+    def __init__(self, job: Job, finish: Callable[[Any, Integer], Any] | None, n_jobs: int) -> None:
+        settings = current_settings()
+        self.job, self._dtype = job, np.dtype(settings.precision)
+        self.plan = plan = Plan.choose(job.width, job.item_size, job.most_lanes, finish)
+        share = job.n_items / plan.devices
+        if not settings.wide:
+            balanced = share * n_jobs / (settings.n_threads * _CALLS_PER_THREAD)
+            share = min(share, np.clip(balanced, _LEAST_WORK / job.work, _MOST_WORK / job.work))
+        self.per_device = min(plan.lanes * int(np.ceil(share / plan.lanes)), plan.capacity)
+
+        self._first_call = self._split(0)
+        self.kernel, operands = stage(plan, job.task, *self._first_call)
+        n_shared = len(operands) - len(jax.tree.leaves(self._first_call))
+        with jax.enable_x64(True):
+            self._shared = [plan.place(operand, SHARED) for operand in operands[:n_shared]]
+
+    def offsets(self) -> range:
+        return range(0, self.job.n_items, self.per_device * self.plan.devices)
+
+    def _split(self, offset: int) -> tuple[np.ndarray, Any]:
+        starts = offset + self.per_device * np.arange(self.plan.devices)
+        counts = np.minimum(np.maximum(self.job.n_items - starts, 0), self.per_device)
+
+        def padded(rows: np.ndarray) -> np.ndarray:
+            rows = in_precision(rows[offset : starts[-1] + self.per_device], self._dtype)
+            slots = np.zeros((self.plan.devices, self.plan.capacity, *rows.shape[1:]), rows.dtype)
+            for device, (start, count) in enumerate(zip(starts - offset, counts, strict=True)):
+                slots[device, :count] = rows[start : start + count]
+                slots[device, count : count + -count % self.plan.lanes] = rows[-1]
+            return slots
+
+        return np.stack([self.job.first + starts, counts], axis=1), jax.tree.map(padded, self.job.inputs)
+
+    def operands(self, offset: int) -> tuple[np.ndarray, list[Any]]:
+        spans, inputs = self._split(offset) if offset else self._first_call
+        with jax.enable_x64(True):
+            return spans, self._shared + [self.plan.place(x, SPLIT) for x in jax.tree.leaves((spans, inputs))]
+
+    def compile(self) -> None:
+        self.kernel.compiled(self.operands(0)[1])
+
+
+def run(
+    jobs: Sequence[Job],
+    description: str,
+    receive: Callable[[int, np.ndarray, Any], Result],
+    finish: Callable[[Any, Integer], Any] | None = None,
+) -> Iterator[tuple[int, Result]]:
+    """Give each call's job number, spans and results to `receive`, on a worker thread, and yield what it returns.
+
+    `finish` reduces a device's results before they leave it.
+    """
+    launchers = [_Launcher(job, finish, len(jobs)) for job in jobs]
+    uncompiled = {launcher.kernel: launcher.compile for launcher in launchers if not launcher.kernel.is_compiled}
+    if uncompiled:
+        list(in_order(uncompiled.values()))
+
+    def launch(number: int, offset: int) -> tuple[int, int, Result]:
+        spans, operands = launchers[number].operands(offset)
+        return number, spans[:, 1].sum(), receive(number, spans, launchers[number].kernel(operands))
+
+    calls = (
+        functools.partial(launch, number, offset)
+        for number, launcher in enumerate(launchers)
+        for offset in launcher.offsets()
+    )
+    with Progress(sum(job.n_items * job.work for job in jobs), description) as progress:
+        for number, n_items, result in in_order(calls):
+            progress.advance(n_items * jobs[number].work)
+            yield number, result
+
+
+def collect(jobs: Sequence[Job], description: str) -> list[Any]:
+    """For each job, its results stacked in NumPy arrays with a row for each item."""
+    stacks: list[Any] = [None] * len(jobs)
+    lock = threading.Lock()
+
+    def store(number: int, spans: np.ndarray, results: Any) -> None:
+        job, results = jobs[number], fetch(results)
+        with lock:
+            if stacks[number] is None:
+                stacks[number] = jax.tree.map(lambda x: np.empty((job.n_items, *x.shape[2:]), x.dtype), results)
+        for stack, part in zip(jax.tree.leaves(stacks[number]), jax.tree.leaves(results), strict=True):
+            for device, (start, count) in enumerate(spans - (job.first, 0)):
+                stack[start : start + count] = part[device, :count]
+
+    for _ in run(jobs, description, store):
+        pass
+    return stacks

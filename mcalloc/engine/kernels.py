@@ -1,0 +1,95 @@
+"""Compiling a function once for each structure and shape of its arguments."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcalloc.engine.settings import current_settings
+
+# The engine keeps the cores busy itself, so kernels must not start threads of their own. The
+# library kernels for reductions are several times slower on small matrices than XLA's fused loops.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+_KERNELS_KEPT = 128
+
+
+class Kernel:
+    """`function(*arguments)` with every array and float as an operand, so that new values need no compiling."""
+
+    def __init__(self, function: Callable[..., Any], structure: Any, constants: tuple[Hashable, ...]) -> None:
+        self._function, self._structure, self._constants = function, structure, constants
+        self._lock = threading.Lock()
+        self._executable: Any = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._executable is not None
+
+    def traceable(self, *operands: Any) -> Any:
+        supply = iter(operands)
+        leaves = [next(supply) if constant is _OPERAND else constant for constant in self._constants]
+        with jax.default_matmul_precision("highest"):
+            return self._function(*jax.tree.unflatten(self._structure, leaves))
+
+    def compiled(self, operands: list[Any]) -> Any:
+        with self._lock, jax.enable_x64(True):
+            if self._executable is None:
+                self._executable = jax.jit(self.traceable).lower(*operands).compile(_compiler_options())
+        return self._executable
+
+    def __call__(self, operands: list[Any]) -> Any:
+        with jax.enable_x64(True):
+            return (self._executable or self.compiled(operands))(*operands)
+
+
+_OPERAND = object()
+
+
+def stage(function: Callable[..., Any], *arguments: Any) -> tuple[Kernel, list[Any]]:
+    """The kernel for these arguments, and its operands in the working precision."""
+    leaves, structure = jax.tree.flatten(arguments)
+    dtype = np.dtype(current_settings().precision)
+    operands, constants = [], []
+    for leaf in leaves:
+        is_operand = isinstance(leaf, np.ndarray | np.generic | jax.Array | float)
+        constants.append(_OPERAND if is_operand else leaf)
+        if is_operand:
+            operands.append(in_precision(leaf, dtype))
+    shapes = tuple((operand.shape, operand.dtype) for operand in operands)
+    return _kernel(function, structure, tuple(constants), shapes), operands
+
+
+def in_precision(value: Any, dtype: np.dtype) -> np.ndarray:
+    array = np.asarray(value)
+    return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """One compiled call on this process's device, from NumPy to NumPy."""
+    kernel, operands = stage(function, *arguments)
+    return jax.tree.map(np.array, kernel(operands))
+
+
+@functools.lru_cache(_KERNELS_KEPT)
+def _kernel(function: Callable[..., Any], structure: Any, constants: tuple[Hashable, ...], shapes: Hashable) -> Kernel:
+    return Kernel(function, structure, constants)
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    if jax.default_backend() != "cpu":
+        return {}
+    # XLA renames its options now and then. They only buy speed, so a version without them still works.
+    try:
+        jax.jit(lambda: 0).lower().compile(_CPU_OPTIONS)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _CPU_OPTIONS

@@ -1,0 +1,229 @@
+"""`vmap` with the batch axis innermost.
+
+`jax.vmap` puts the batch axis first, so a vector instruction spans a row of one small matrix and
+mostly idles. With it last, each instruction does the same step for many samples, one per *lane*,
+which is four to eight times as fast. This module replays a traced function in that layout. Any
+operation without a rule here goes through `jax.vmap`, so every function works.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend import core
+
+from mcalloc.linalg.factorisations import one_at_a_time
+
+_ELEMENTWISE = frozenset(
+    "abs add add_any and bitcast_convert_type clamp convert_element_type copy div eq exp exp2 floor ge gt "
+    "integer_pow is_finite le log log1p lt max min mul ne neg not or pow rem rsqrt select_n shift_left "
+    "shift_right_arithmetic shift_right_logical sign sqrt square stop_gradient sub xor".split()
+)
+# These count axes from the front, so one more axis at the back changes nothing.
+_BY_AXIS = frozenset(
+    "argmax argmin concatenate cumsum reduce_and reduce_max reduce_min reduce_or reduce_sum rev split "
+    "squeeze stack unstack".split()
+)
+_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_LAPACK = frozenset("cholesky eig eigh geqrf householder_product lu qr svd triangular_solve".split())
+# XLA turns longer sums into trees that it does not vectorise.
+_LONGEST_SUM = 32
+
+
+class Value(NamedTuple):
+    array: Any
+    batched: bool
+
+
+def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `jax.vmap(function)`, for forward computation only."""
+
+    def batched(*arguments: Any) -> Any:
+        leaves = jax.tree.leaves(arguments)
+        single = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), arguments)
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*single)
+        lanes = _Lanes(len(leaves[0]))
+        results = lanes.run(jaxpr, [Value(jnp.moveaxis(x, 0, -1), True) for x in leaves])
+        return jax.tree.unflatten(jax.tree.structure(shapes), [jnp.moveaxis(lanes.spread(x), -1, 0) for x in results])
+
+    return batched
+
+
+class _Lanes(NamedTuple):
+    size: int
+
+    def run(self, closed: Any, arguments: Sequence[Value]) -> list[Value]:
+        jaxpr = closed.jaxpr
+        known = {var: Value(const, False) for var, const in zip(jaxpr.constvars, closed.consts, strict=True)}
+        known.update(zip(jaxpr.invars, arguments, strict=True))
+
+        def read(var: Any) -> Value:
+            return Value(var.val, False) if isinstance(var, core.Literal) else known[var]
+
+        for equation in jaxpr.eqns:
+            known.update(zip(equation.outvars, self.apply(equation, [read(v) for v in equation.invars]), strict=True))
+        return [read(var) for var in jaxpr.outvars]
+
+    def spread(self, value: Value, shape: tuple[int, ...] | None = None) -> Any:
+        """The array with a lane axis, broadcast to `shape` before it."""
+        rank = jnp.ndim(value.array) - value.batched
+        full = (*(jnp.shape(value.array)[:rank] if shape is None else shape), self.size)
+        if value.batched and value.array.shape == full:
+            return value.array
+        return lax.broadcast_in_dim(value.array, full, (*range(rank), *[len(full) - 1] * value.batched))
+
+    def apply(self, equation: Any, values: list[Value]) -> list[Value]:
+        name, params = equation.primitive.name, equation.params
+
+        def bind(*arrays: Any) -> list[Any]:
+            result = equation.primitive.bind(*arrays, **params)
+            return list(result) if equation.primitive.multiple_results else [result]
+
+        if name in _CALLS:
+            return self.run(params[_CALLS[name]], values)
+        if not any(value.batched for value in values):
+            return [Value(array, False) for array in bind(*(value.array for value in values))]
+        if name == "while":
+            return self.loop(params, values)
+        if name in _ELEMENTWISE:
+            results = bind(*(self.spread(value, equation.outvars[0].aval.shape) for value in values))
+        elif name in _BY_AXIS:
+            results = bind(*map(self.spread, values))
+        elif name == "cond" and not params.get("branches_platforms"):
+            results = self.branch(params["branches"], values[0], values[1:])
+        elif (result := self.reshaped(name, params, values)) is not None:
+            results = [result]
+        else:
+            guarded = one_at_a_time(bind) if name != "cond" and _calls_lapack(equation) else bind
+            axes = [-1 if value.batched else None for value in values]
+            results = jax.vmap(guarded, axes, -1)(*(value.array for value in values))
+        return [Value(array, True) for array in results]
+
+    def reshaped(self, name: str, params: dict[str, Any], values: list[Value]) -> Any:
+        """Operations whose parameters must learn of the lane axis. `None` if there is no rule."""
+        x, rest, lanes = values[0].array, values[1:], self.size
+        match name:
+            case "broadcast_in_dim":
+                shape = params["shape"]
+                return lax.broadcast_in_dim(x, (*shape, lanes), (*params["broadcast_dimensions"], len(shape)))
+            case "reshape" if params["dimensions"] is None:
+                return lax.reshape(x, (*params["new_sizes"], lanes))
+            case "transpose":
+                return lax.transpose(x, (*params["permutation"], x.ndim - 1))
+            case "slice":
+                strides = params["strides"] and (*params["strides"], 1)
+                return lax.slice(x, (*params["start_indices"], 0), (*params["limit_indices"], lanes), strides)
+            case "dynamic_slice" if not any(index.batched for index in rest):
+                return lax.dynamic_slice(
+                    x, _starts(rest), (*params["slice_sizes"], lanes), allow_negative_indices=False
+                )
+            case "dynamic_update_slice" if not any(index.batched for index in rest[1:]):
+                operand, update = self.spread(values[0]), self.spread(rest[0])
+                return lax.dynamic_update_slice(operand, update, _starts(rest[1:]), allow_negative_indices=False)
+            case "dot_general":
+                return self.product(values, *params["dimension_numbers"])
+        return None
+
+    def product(self, operands: list[Value], summed: Any, paired: Any) -> Any:
+        """A small product as a multiplication and a sum, which fuse with their neighbours."""
+        left, right = map(self.spread, operands)
+        if left.dtype != right.dtype or math.prod(left.shape[axis] for axis in summed[0]) > _LONGEST_SUM:
+            return None
+        shared = [(*summed[side], *paired[side]) for side in (0, 1)]
+        left, right = (
+            lax.transpose(x, (*first, *(axis for axis in range(x.ndim) if axis not in first)))
+            for x, first in zip((left, right), shared, strict=True)
+        )
+        n_shared, n_left = len(shared[0]), left.ndim - 1
+        shape = (*left.shape[:-1], *right.shape[n_shared:])
+        left = lax.broadcast_in_dim(left, shape, (*range(n_left), len(shape) - 1))
+        right = lax.broadcast_in_dim(right, shape, (*range(n_shared), *range(n_left, len(shape))))
+        return lax.reduce_sum(lax.mul(left, right), tuple(range(len(summed[0]))))
+
+    def branch(self, branches: Sequence[Any], index: Value, operands: list[Value]) -> list[Any]:
+        runs = [lambda b=branch: [self.spread(x) for x in self.run(b, operands)] for branch in branches]
+        if not index.batched:
+            return lax.switch(index.array, runs)
+        blank = [jnp.zeros((*aval.shape, self.size), aval.dtype) for aval in branches[0].out_avals]
+        cases = [lax.cond(jnp.any(index.array == k), run, lambda: blank) for k, run in enumerate(runs)]
+        return [
+            lax.select_n(self.spread(index, options[0].shape[:-1]), *options) for options in zip(*cases, strict=True)
+        ]
+
+    def loop(self, params: dict[str, Any], values: list[Value]) -> list[Value]:
+        """Lanes that finish early keep their state while the others go on."""
+        test_constants, body_constants, initial = _split_loop(params, values)
+        flags, diverges = _loop_flags(params, [value.batched for value in values])
+
+        def tagged(arrays: Sequence[Any]) -> list[Value]:
+            return list(map(Value, arrays, flags))
+
+        def with_test(arrays: list[Any]) -> tuple[Any, list[Any]]:
+            (going,) = self.run(params["cond_jaxpr"], [*test_constants, *tagged(arrays)])
+            return self.spread(going) if diverges else going.array, arrays
+
+        def arrays_of(state: Sequence[Value]) -> list[Any]:
+            return [self.spread(x) if flag else x.array for x, flag in zip(state, flags, strict=True)]
+
+        def step(arrays: list[Any]) -> list[Any]:
+            return arrays_of(self.run(params["body_jaxpr"], [*body_constants, *tagged(arrays)]))
+
+        def masked_step(carry: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
+            going, old = carry
+            return with_test(
+                [lax.select(jnp.broadcast_to(going, a.shape), a, b) for a, b in zip(step(old), old, strict=True)]
+            )
+
+        if diverges:
+            return tagged(lax.while_loop(lambda carry: carry[0].any(), masked_step, with_test(arrays_of(initial)))[1])
+        return tagged(lax.while_loop(lambda arrays: with_test(arrays)[0], step, arrays_of(initial)))
+
+
+def _starts(indices: list[Value]) -> list[Any]:
+    return [
+        *(index.array for index in indices),
+        jnp.zeros((), jnp.result_type(indices[0].array) if indices else int),
+    ]
+
+
+def _split_loop(params: dict[str, Any], operands: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    test, both = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    return operands[:test], operands[test:both], operands[both:]
+
+
+def _loop_flags(params: dict[str, Any], flags: list[bool]) -> tuple[list[bool], bool]:
+    """Which parts of a loop's state differ between lanes, and whether its test does."""
+    test_constants, body_constants, state = _split_loop(params, flags)
+    while True:
+        after = [a or b for a, b in zip(state, _flags(params["body_jaxpr"], body_constants + state), strict=True)]
+        if after == state:
+            (diverges,) = _flags(params["cond_jaxpr"], test_constants + state)
+            return [flag or diverges for flag in state], diverges
+        state = after
+
+
+def _flags(closed: Any, inputs: list[bool]) -> list[bool]:
+    """Which outputs `_Lanes.run` would batch."""
+    batched = {var for var, flag in zip(closed.jaxpr.invars, inputs, strict=True) if flag}
+
+    def read(variables: Sequence[Any]) -> list[bool]:
+        return [not isinstance(var, core.Literal) and var in batched for var in variables]
+
+    for equation in closed.jaxpr.eqns:
+        name, flags = equation.primitive.name, read(equation.invars)
+        if not any(flags):
+            continue
+        if name in _CALLS:
+            results = _flags(equation.params[_CALLS[name]], flags)
+        else:
+            results = _loop_flags(equation.params, flags)[0] if name == "while" else [True] * len(equation.outvars)
+        batched.update(var for var, flag in zip(equation.outvars, results, strict=True) if flag)
+    return read(closed.jaxpr.outvars)
+
+
+def _calls_lapack(equation: Any) -> bool:
+    inner = (e for jaxpr in core.jaxprs_in_params(equation.params) for e in jaxpr.eqns)
+    return equation.primitive.name in _LAPACK or any(map(_calls_lapack, inner))

@@ -1,0 +1,104 @@
+"""How items are laid out in one compiled call: devices × blocks × lanes."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mcalloc.arrays import SMALL, Integer, entry, repeat, with_entry
+from mcalloc.engine.lanes import in_lanes
+from mcalloc.engine.settings import current_settings
+
+# Sizes in floats: a CPU block's matrices stay in the first-level cache, and a GPU's fill about 1 GB.
+_CPU_BLOCK, _CPU_CALL = 2**12, 2**18
+_GPU_BLOCK, _GPU_CALL = 2**24, 2**25
+
+SHARED, SPLIT = PartitionSpec(), PartitionSpec("items")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Nothing here depends on the number of repetitions, so changing that compiles nothing."""
+
+    lanes: int
+    blocks: int
+    innermost: bool
+    devices: int
+    finish: Callable[[Any, Integer], Any] | None
+
+    @classmethod
+    def choose(
+        cls, width: int, item_size: int, most_lanes: int, finish: Callable[[Any, Integer], Any] | None
+    ) -> "Plan":
+        settings = current_settings()
+        if settings.wide:
+            lanes, most_items, call_size = min(_GPU_BLOCK // (width**2 + item_size), 2**18), 2**21, _GPU_CALL
+        else:
+            lanes = min(max(_CPU_BLOCK // width**2, 16), 128) if width <= SMALL else 1
+            most_items, call_size = 2**13, _CPU_CALL
+        lanes = min(settings.block_size or 2 ** (max(lanes, 1).bit_length() - 1), most_lanes)
+        blocks = max(min(call_size // item_size, most_items) // lanes, 1)
+        return cls(lanes, min(blocks, 8) if settings.wide else blocks, width <= SMALL, jax.device_count(), finish)
+
+    @property
+    def capacity(self) -> int:
+        return self.lanes * self.blocks
+
+    def __call__(self, task: Any, spans: Any, inputs: Any) -> Any:
+        """Arguments but the task, and all results, have a leading device axis. A span is (first item, count)."""
+        if self.devices == 1:
+            return self._on_device(task, spans, inputs)
+        return jax.shard_map(
+            lambda *split: self._on_device(task, *split),
+            mesh=_mesh(),
+            in_specs=SPLIT,
+            out_specs=SPLIT,
+            check_vma=False,
+        )(spans, inputs)
+
+    def _on_device(self, task: Any, spans: Any, inputs: Any) -> Any:
+        first, count = spans[0]
+        trial = task.start()
+
+        @jax.jit
+        def block(number: Integer) -> Any:
+            items = jax.tree.map(lambda x: entry(x.reshape(self.blocks, self.lanes, *x.shape[2:]), number), inputs)
+            # Spare lanes repeat the last item.
+            indices = first + jnp.minimum(number * self.lanes + jnp.arange(self.lanes), count - 1)
+            if self.lanes == 1:
+                return jax.tree.map(lambda x: x[None], trial(*jax.tree.map(lambda x: x[0], (indices, items))))
+            return (in_lanes if self.innermost else jax.vmap)(trial)(indices, items)
+
+        def store(number: Integer, results: Any) -> Any:
+            return jax.tree.map(lambda old, new: with_entry(old, number, new), results, block(number))
+
+        blank = jax.tree.map(lambda x: lax.full((self.blocks, *x.shape), 0, x.dtype), block.eval_shape(jnp.int32(0)))
+        results = repeat((count + self.lanes - 1) // self.lanes, store, blank)
+        results = jax.tree.map(lambda x: x.reshape(self.capacity, *x.shape[2:]), results)
+        return jax.tree.map(lambda x: x[None], results if self.finish is None else self.finish(results, count))
+
+    def place(self, array: np.ndarray, spec: PartitionSpec) -> Any:
+        """Every process holds the whole array, and gives its own devices their parts."""
+        if self.devices == 1:
+            # Small arrays are quicker to pass with each call than to place first.
+            return jax.device_put(array) if spec == SHARED and array.size > 4096 else array
+        return jax.make_array_from_callback(array.shape, NamedSharding(_mesh(), spec), lambda index: array[index])
+
+
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), ("items",))
+
+
+def fetch(results: Any) -> Any:
+    """NumPy arrays that hold every device's results, on every process."""
+    if jax.process_count() == 1:
+        return jax.tree.map(np.asarray, results)
+    from jax.experimental import multihost_utils
+
+    with jax.enable_x64(True):
+        return multihost_utils.process_allgather(results, tiled=True)

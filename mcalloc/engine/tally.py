@@ -1,0 +1,96 @@
+"""Running statistics of a trial's results, in memory that does not grow with the repetitions."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mcalloc.arrays import Integer
+from mcalloc.engine.jobs import Job, run
+from mcalloc.engine.plan import fetch
+from mcalloc.status import Status, fail_if, first_failure
+
+# Quantiles and tails are judged on this many draws, which places a median within 0.16% of the mass.
+DRAWS_KEPT = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """Statistics for each column of a trial's results. Means are over the successes."""
+
+    n_items: int
+    successes: np.ndarray
+    mean: np.ndarray
+    scatter: np.ndarray  # between columns, so that differences have paired errors
+    reasons: np.ndarray  # a bit for each status that occurred
+    parts: tuple[np.ndarray, ...]  # of the first draws, NaN where they failed
+
+    def __add__(self, other: "Tally") -> "Tally":
+        successes = self.successes + other.successes
+        share = other.successes / np.maximum(successes, 1)
+        step = other.mean - self.mean
+        between = step * np.sqrt(self.successes * share)
+        scatter = self.scatter + other.scatter + np.outer(between, between)
+        return Tally(
+            self.n_items + other.n_items,
+            successes,
+            self.mean + share * step,
+            scatter,
+            self.reasons | other.reasons,
+            self.parts + other.parts,
+        )
+
+    @property
+    def failures(self) -> np.ndarray:
+        return self.n_items - self.successes
+
+    @functools.cached_property
+    def draws(self) -> np.ndarray:
+        """(columns, draws)."""
+        return np.concatenate(self.parts, axis=1)
+
+    def reason(self, column: int) -> str:
+        return "; ".join(status.message for status in Status if status and self.reasons[column] >> status & 1)
+
+    def covariance_of_means(self) -> np.ndarray:
+        """NaN for a column with any failure, or for a single repetition."""
+        whole = np.where(self.failures == 0, 1, np.nan) if self.n_items > 1 else np.full(len(self.mean), np.nan)
+        return self.scatter * np.outer(whole, whole) / (self.n_items * max(self.n_items - 1, 1))
+
+
+def tally(jobs: Sequence[Job], description: str, *, keep_draws: bool = True) -> list[Tally]:
+    """Run jobs whose trial gives a vector of values and a vector of statuses."""
+
+    def receive(_: int, spans: np.ndarray, results: Any) -> list[Tally]:
+        summaries = fetch(results[0])
+        kept = np.clip(DRAWS_KEPT - spans[:, 0], 0, spans[:, 1]) * keep_draws
+        draws = fetch(results[1]) if kept.any() else None
+        return [
+            Tally(int(count), *(x[device] for x in summaries), (draws[device, :, :keep],) if keep else ())  # type: ignore[arg-type, call-arg, index]
+            for device, (count, keep) in enumerate(zip(spans[:, 1], kept, strict=True))
+        ]
+
+    totals: dict[int, Tally] = {}
+    for number, parts in run(jobs, description, receive, _summarise):
+        for part in parts:
+            totals[number] = totals[number] + part if number in totals else part
+    return [totals[number] for number in range(len(jobs))]
+
+
+def _summarise(results: Any, count: Integer) -> Any:
+    values, statuses = results[0].T.astype(jnp.float64), results[1].T
+    statuses = first_failure(statuses, fail_if(~jnp.isfinite(values), Status.NOT_FINITE))
+    live = jnp.arange(values.shape[1])[None, :] < count
+    good = live & (statuses == 0)
+    ones = jnp.ones(values.shape[1])
+    successes = good.astype(jnp.float64) @ ones
+    # Summing about one of the draws gives a constant column its exact mean and no error.
+    origin = jnp.where(good[:, :1], values[:, :1], 0)
+    mean = origin[:, 0] + jnp.where(good, values - origin, 0) @ ones / jnp.maximum(successes, 1)
+    centred = jnp.where(good, values - mean[:, None], 0)
+    reasons = lax.reduce_or(jnp.where(live, 1 << statuses, 0), (1,))
+    return (successes.astype(jnp.int64), mean, centred @ centred.T, reasons), jnp.where(good, values, jnp.nan)

@@ -1,0 +1,1 @@
+"""Estimators of the mean and the covariance: one method a file, written for one sample."""

@@ -1,0 +1,63 @@
+"""Shrinkage to constant correlation (Ledoit and Wolf 2004, "Honey, I shrunk the sample covariance matrix")."""
+
+from typing import Any
+
+import equinox as eqx
+
+from mcalloc.arrays import Parameter, Returns, Scalar, Vector, ratio, root, row_sums
+from mcalloc.block import number
+from mcalloc.errors import InputError
+from mcalloc.estimators.base import AbstractCovariance, Fit
+from mcalloc.estimators.ledoit_wolf import best_intensity, sampling_error
+from mcalloc.sample import Needs, Sample
+
+
+class ConstantCorrelation(AbstractCovariance):
+    """Keeps the variances, and shrinks each correlation to their average.
+
+    `intensity` is "published" for (π − ρ) / (T γ), "simple" for the same without ρ, or a number.
+    """
+
+    formula: str | None = eqx.field(static=True)
+    intensity: Parameter | None
+
+    needs = Needs.AVERAGES
+    masks = True
+
+    def __init__(self, intensity: Any = "published") -> None:
+        named = isinstance(intensity, str)
+        if named and intensity not in ("published", "simple"):
+            raise InputError(f'intensity must be "published", "simple" or a number, not {intensity!r}')
+        self.formula = intensity if named else None
+        self.intensity = None if named else number(intensity, "intensity", within=(0, 1))
+
+    def covariance(self, sample: Sample) -> Fit:
+        dense, n = sample.covariance.dense(), sample.n_assets
+        variances = dense.variances()
+        scales = root(variances)
+        inverse_scales = ratio(sample.ones, scales)
+        correlation = ratio(inverse_scales @ (dense.matrix @ inverse_scales) - n, n * (n - 1))
+        intensity = self.intensity
+        if intensity is None:
+            # Sums over pairs of different assets, from sums over all pairs.
+            own = variances @ variances
+            cross = scales @ (dense.matrix @ scales) - own
+            distance = (
+                dense.squared_norm() - own - 2 * correlation * cross + correlation**2 * (variances.sum() ** 2 - own)
+            )
+            error = sampling_error(sample)
+            if self.formula == "published":
+                error -= _shared_error(sample, scales, inverse_scales, correlation) - own - correlation * cross
+            intensity = best_intensity(error, distance, sample)
+        shrunk = dense.shrunk(1 - intensity, intensity * (1 - correlation) * variances)
+        diagnostics = {"intensity": intensity, "correlation": correlation}
+        return Fit(shrunk.plus_outer(intensity * correlation, scales), diagnostics)
+
+
+def _shared_error(sample: Sample, scales: Vector, inverse_scales: Vector, correlation: Scalar) -> Scalar:
+    """The fourth moments in ρ, the sampling error that the target shares with S."""
+
+    def per_row(rows: Returns) -> Any:
+        return (1 - correlation) * row_sums(rows**4) + correlation * (rows**3 @ inverse_scales) * (rows @ scales)
+
+    return sample.average(per_row)

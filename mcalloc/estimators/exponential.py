@@ -1,0 +1,41 @@
+"""Exponential weighting."""
+
+import dataclasses
+from typing import Any
+
+from mcalloc.arrays import Parameter
+from mcalloc.block import number, require_kind
+from mcalloc.errors import InputError
+from mcalloc.estimators.base import AbstractEstimator, Moments, methods_in, needs_of
+from mcalloc.estimators.plug_in import PlugIn
+from mcalloc.sample import Decayed, Needs, Sample, sample_of
+
+
+class Exponential(AbstractEstimator):
+    """Another estimator, on rows whose weight halves every `halflife` periods back.
+
+    Wherever that estimator's formula has T, it gets the effective sample size (Σw)² / Σw².
+    """
+
+    halflife: Parameter
+    estimator: AbstractEstimator
+
+    needs = Needs.AVERAGES
+    masks = True
+
+    def __init__(self, halflife: Any, estimator: AbstractEstimator | None = None) -> None:
+        self.halflife = number(halflife, "halflife", above=0)
+        self.estimator = (
+            PlugIn() if estimator is None else require_kind(estimator, AbstractEstimator, "estimator", "OAS()")
+        )
+        if needs_of(self.estimator) == Needs.ROWS or not all(method.masks for method in methods_in(self.estimator)):
+            raise InputError(
+                "Exponential cannot weight an estimator that reads bare rows: "
+                "give it needs = Needs.AVERAGES and masks = True"
+            )
+
+    def estimate(self, sample: Sample) -> Moments:
+        assert sample.source is not None
+        weighted = sample_of(Decayed(sample.source, self.halflife), sample.ones)
+        moments = self.estimator.moments(weighted)
+        return dataclasses.replace(moments, diagnostics={**moments.diagnostics, "effective_size": weighted.count})

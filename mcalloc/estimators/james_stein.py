@@ -1,0 +1,22 @@
+"""James and Stein's mean."""
+
+import jax.numpy as jnp
+
+from mcalloc.arrays import ratio
+from mcalloc.estimators.base import AbstractMean, Fit
+from mcalloc.sample import Needs, Sample
+from mcalloc.status import Status, fail_if
+
+
+class JamesStein(AbstractMean):
+    """Shrinks the means to their average b, with intensity min(1, (N − 2) / (T (μ − b)'Σ⁻¹(μ − b)))."""
+
+    needs = Needs.MOMENTS
+    masks = matrix_free = True
+
+    def mean(self, sample: Sample) -> Fit:
+        gap = sample.mean - sample.ones * sample.mean.sum() / sample.n_assets
+        distance = gap @ sample.covariance.solve(gap)
+        intensity = jnp.clip(ratio(sample.n_assets - 2, sample.count * distance), 0, 1)
+        singular = jnp.isnan(distance) & jnp.isfinite(gap.sum())
+        return Fit(sample.mean - intensity * gap, {"mean_intensity": intensity}, fail_if(singular, Status.SINGULAR))

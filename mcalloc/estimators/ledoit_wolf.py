@@ -1,0 +1,50 @@
+"""Shrinkage to the scaled identity (Ledoit and Wolf 2004, "A well-conditioned estimator ...")."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from mcalloc.arrays import Parameter, Scalar, ratio, row_sums
+from mcalloc.block import number
+from mcalloc.estimators.base import AbstractCovariance, Fit
+from mcalloc.sample import Needs, Sample
+
+
+class LedoitWolf(AbstractCovariance):
+    """(1 − a) S + a m I, where m is the average variance.
+
+    Unless `intensity` fixes it, a = min(1, Σₜ‖xₜxₜ' − S‖² / (T² ‖S − m I‖²)), as in scikit-learn.
+    """
+
+    intensity: Parameter | None
+
+    masks = matrix_free = True
+
+    def __init__(self, intensity: Any = None) -> None:
+        self.intensity = None if intensity is None else number(intensity, "intensity", within=(0, 1))
+
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs.AVERAGES if self.intensity is None else Needs.MOMENTS
+
+    def covariance(self, sample: Sample) -> Fit:
+        intensity = self.intensity
+        if intensity is None:
+            distance = sample.covariance.squared_norm() - sample.covariance.trace() ** 2 / sample.n_assets
+            intensity = best_intensity(sampling_error(sample), distance, sample)
+        return towards_identity(sample, intensity)
+
+
+def sampling_error(sample: Sample) -> Scalar:
+    """π: T times the summed variances of the entries of S."""
+    return sample.average(lambda rows: row_sums(rows**2) ** 2) - sample.covariance.squared_norm()
+
+
+def best_intensity(error: Scalar, distance: Scalar, sample: Sample) -> Scalar:
+    """The intensity that minimises expected Frobenius loss, given π − ρ and the target's squared distance."""
+    return jnp.clip(ratio(error, sample.count * distance), 0, 1)
+
+
+def towards_identity(sample: Sample, intensity: Scalar) -> Fit:
+    average_variance = sample.covariance.trace() / sample.n_assets
+    return Fit(sample.covariance.shrunk(1 - intensity, intensity * average_variance), {"intensity": intensity})

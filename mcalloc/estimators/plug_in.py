@@ -1,0 +1,29 @@
+"""A mean estimator and a covariance estimator, taken together as the truth."""
+
+import dataclasses
+
+from mcalloc.block import require_kind
+from mcalloc.estimators.base import AbstractCovariance, AbstractEstimator, AbstractMean, Moments
+from mcalloc.estimators.sample_moments import SampleCovariance, SampleMean
+from mcalloc.sample import Needs, Sample
+from mcalloc.status import first_failure
+
+
+class PlugIn(AbstractEstimator):
+    """The sample moments, unless told otherwise. The mean estimator sees the estimated covariance."""
+
+    mean: AbstractMean
+    cov: AbstractCovariance
+
+    needs = Needs.MOMENTS
+    masks = matrix_free = True
+
+    def __init__(self, mean: AbstractMean | None = None, cov: AbstractCovariance | None = None) -> None:
+        self.mean = SampleMean() if mean is None else require_kind(mean, AbstractMean, "mean", "JamesStein()")
+        self.cov = SampleCovariance() if cov is None else require_kind(cov, AbstractCovariance, "cov", "LedoitWolf()")
+
+    def estimate(self, sample: Sample) -> Moments:
+        risk = self.cov.moments(sample)
+        reward = self.mean.moments(dataclasses.replace(sample, covariance=risk.covariance))
+        diagnostics = {**risk.diagnostics, **reward.diagnostics}
+        return Moments(reward.mean, risk.covariance, diagnostics, first_failure(risk.status, reward.status))

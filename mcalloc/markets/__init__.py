@@ -1,0 +1,1 @@
+"""Markets: distributions of returns whose true mean and covariance are known."""

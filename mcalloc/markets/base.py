@@ -1,0 +1,127 @@
+"""What a simulation needs of a market."""
+
+import abc
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import PRNGKeyArray
+
+from mcalloc.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
+from mcalloc.block import Block, entry_point, shown
+from mcalloc.estimators.base import Moments
+from mcalloc.noise import KeyNoise, Noise
+from mcalloc.sample import Needs, Rows, RowSource, Sample, rows_per_chunk, sample_of
+from mcalloc.sample.sources import Summand, sum_chunks
+
+
+class World(eqx.Module):
+    """The truth of one repetition, and the means to draw from it."""
+
+    mean: eqx.AbstractVar[Vector]
+    cov: eqx.AbstractVar[Matrix]
+
+    @abc.abstractmethod
+    def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+        """The next rows. `cursor` carries any memory from chunk to chunk, and starts at −1."""
+
+    def truth(self) -> Moments:
+        return Moments.of(self.mean, self.cov)
+
+    def sample(self, noise: Noise, n_obs: Integer | int, needs: Needs) -> Sample:
+        """A sample in the cheapest form that meets `needs`. For exact rows, `n_obs` is a Python int."""
+        source = Simulated(self, noise, n_obs)
+        return sample_of(source.exact() if needs == Needs.ROWS else source)
+
+
+class Simulated(RowSource):
+    """Rows drawn afresh from the same noise on each pass, so that no sample size needs more memory."""
+
+    world: World
+    noise: Noise
+    count: Integer | int
+
+    @property
+    def n_rows(self) -> Integer | int:
+        return self.count
+
+    def _fetch(self, position: Integer, cursor: Integer) -> tuple[Returns, Any, Integer]:
+        chunk = rows_per_chunk(len(self.world.mean))
+        rows, cursor = self.world.rows(self.noise.fold(position), chunk, cursor)
+        return rows, position + jnp.arange(chunk, dtype=position.dtype), cursor
+
+    def first_row(self) -> Vector:
+        return self.world.rows(self.noise.fold(0), 1, jnp.int32(-1))[0][0]
+
+    def centre(self) -> Vector:
+        # Near enough to the mean, and it saves a pass.
+        return self.first_row()
+
+    def total(self, summand: Summand) -> Any:
+        mean = self.world.mean
+        return sum_chunks(summand, self.count, rows_per_chunk(len(mean)), mean, self._fetch, jnp.int32(-1))
+
+    def exact(self) -> Rows:
+        def step(cursor: Integer, position: Integer) -> tuple[Integer, Returns]:
+            rows, _, cursor = self._fetch(position, cursor)
+            return cursor, rows
+
+        n_assets = len(self.world.mean)
+        positions = jnp.arange(0, self.count, rows_per_chunk(n_assets), dtype=jnp.int32)
+        return Rows(lax.scan(step, jnp.int32(-1), positions)[1].reshape(-1, n_assets)[: self.count])
+
+
+class AbstractMarket(Block):
+    # Whether every repetition has the same truth.
+    fixed: ClassVar[bool] = True
+    # Whether its worlds can draw sample moments without drawing rows.
+    gaussian: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def world(self, noise: Noise) -> World: ...
+
+    @property
+    @abc.abstractmethod
+    def mean(self) -> Any: ...
+
+    @property
+    @abc.abstractmethod
+    def cov(self) -> Any: ...
+
+    @property
+    @abc.abstractmethod
+    def description(self) -> str:
+        """The truth that results on this market assume."""
+
+    @property
+    def assets(self) -> list[Hashable]:
+        return list(getattr(self.mean, "index", range(len(self.mean))))
+
+    @entry_point
+    def sample(self, key: PRNGKeyArray, n_obs: int) -> Returns:
+        """(n_obs, N) returns."""
+        noise = KeyNoise(key, jnp.result_type(self.mean))
+        world = self.prepared(noise.dtype, len(self.mean)).world(noise.fold(0))
+        return Simulated(world, noise.fold(1), n_obs).exact().matrix
+
+    def certainty_equivalent(self, weights: Any, risk_aversion: Any) -> Scalar:
+        """w'μ − γ/2 w'Σw under the market's own moments."""
+        return weights @ self.mean - risk_aversion / 2 * (weights @ self.cov @ weights)
+
+
+class AbstractMomentMarket(AbstractMarket):
+    """A market that is given by its mean and covariance."""
+
+    _mean: Parameter
+    _cov: Parameter
+    origin: str = eqx.field(static=True)
+
+    @property
+    def mean(self) -> Any:
+        return shown(self._mean)
+
+    @property
+    def cov(self) -> Any:
+        return shown(self._cov)

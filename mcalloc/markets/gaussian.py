@@ -1,0 +1,75 @@
+"""Independent Gaussian returns."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from mcalloc.arrays import Integer, Matrix, Returns, Vector
+from mcalloc.block import mean_and_cov, whole_number
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.frames import MAX_ASSETS, as_table
+from mcalloc.linalg import Dense, cholesky
+from mcalloc.markets.base import AbstractMomentMarket, World
+from mcalloc.markets.fitting import fitted_moments
+from mcalloc.noise import Noise, bartlett_factor
+from mcalloc.sample import Needs, Sample
+
+
+class GaussianWorld(World):
+    mean: Vector
+    cov: Matrix
+    root: Matrix  # R'R = cov
+
+    def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+        return self.mean[None, :] + noise.normal((count, len(self.mean))) @ self.root, cursor
+
+    def sample(self, noise: Noise, n_obs: Integer | int, needs: Needs) -> Sample:
+        """The mean is normal and the scatter is Wishart, so moments cost the same at any sample size."""
+        if needs > Needs.MOMENTS:
+            return super().sample(noise, n_obs, needs)
+        n_assets, count = len(self.mean), jnp.asarray(n_obs, self.mean.dtype)
+        root = self.root / jnp.sqrt(count)
+        factor = bartlett_factor(noise.fold(0), count - 1, n_assets).T @ root
+        mean = self.mean + noise.fold(1).normal((n_assets,)) @ root
+        return Sample(count, mean, Dense.of(factor.T @ factor, deficient=count <= n_assets))
+
+
+class GaussianMarket(AbstractMomentMarket):
+    """Independent Gaussian returns. `origin` says, in results, where the moments came from."""
+
+    gaussian = True
+
+    def __init__(self, mean: Any, cov: Any, *, origin: str = "as given") -> None:
+        self._mean, self._cov = mean_and_cov(mean, cov, "market")
+        self.origin = origin
+
+    @classmethod
+    def fit(cls, returns: Any, estimator: AbstractEstimator | None = None) -> "GaussianMarket":
+        """A market like this history: by default, Bayes-Stein means and the quadratic-inverse covariance."""
+        mean, cov, origin = fitted_moments(as_table(returns), estimator)
+        return cls(mean, cov, origin=origin)
+
+    @classmethod
+    def equicorrelated(
+        cls,
+        n_assets: int,
+        correlation: float = 0.5,
+        volatility: tuple[float, float] = (1.0, 4.0),
+        mean_scale: float = 0.6,
+    ) -> "GaussianMarket":
+        """One correlation, evenly spaced volatilities, and means of `mean_scale` × Σ1/N."""
+        scales = np.linspace(*volatility, whole_number(n_assets, "n_assets", most=MAX_ASSETS))
+        cov = np.outer(scales, scales) * (correlation + (1 - correlation) * np.eye(len(scales)))
+        return cls(
+            mean_scale * cov.mean(axis=1),
+            cov,
+            origin=f"of {n_assets} assets with correlation {correlation:g}",
+        )
+
+    @property
+    def description(self) -> str:
+        return f"Gaussian, with moments {self.origin}"
+
+    def world(self, noise: Noise) -> GaussianWorld:
+        return GaussianWorld(self._mean, self._cov, cholesky(self._cov).T)

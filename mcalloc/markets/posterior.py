@@ -1,0 +1,44 @@
+"""A market whose truth is itself uncertain."""
+
+from typing import Any
+
+from mcalloc.bayes.conjugate import posterior
+from mcalloc.bayes.niw import NIW
+from mcalloc.block import require_kind
+from mcalloc.markets.base import AbstractMarket
+from mcalloc.markets.gaussian import GaussianWorld
+from mcalloc.noise import Noise
+
+
+class PosteriorMarket(AbstractMarket):
+    """Gaussian returns, with a new μ and Σ from an NIW in each repetition. `mean` and `cov` are predictive."""
+
+    belief: NIW
+
+    fixed = False
+    gaussian = True
+
+    def __init__(self, belief: NIW) -> None:
+        self.belief = require_kind(belief, NIW, "belief", "posterior(returns)")
+
+    @classmethod
+    def fit(cls, returns: Any, prior: NIW | None = None) -> "PosteriorMarket":
+        return cls(posterior(returns, prior))
+
+    @property
+    def mean(self) -> Any:
+        return self.belief.mean
+
+    @property
+    def cov(self) -> Any:
+        return self.belief.predictive().cov
+
+    @property
+    def description(self) -> str:
+        return (
+            f"Gaussian, with moments drawn in each repetition from an NIW worth {self.belief.mean_strength:g} periods"
+        )
+
+    def world(self, noise: Noise) -> GaussianWorld:
+        mean, root = self.belief.sampler().draw(noise)
+        return GaussianWorld(mean, root.T @ root, root)

@@ -1,0 +1,1 @@
+"""Rules that turn estimated moments into weights."""

@@ -1,0 +1,108 @@
+"""Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from mcalloc.arrays import Flag, Integer, Matrix, Returns, Vector, diagonal, entry, outer, repeat, with_entry
+from mcalloc.linalg import Dense, Dual
+from mcalloc.sample.sample import Sample
+from mcalloc.sample.sources import RowSource, Window
+
+# Sums are rebuilt from the rows once cancellation has cost them this factor in precision.
+_TOLERATED_LOSS = 100
+
+
+def sample_of(source: RowSource, ones: Vector | None = None) -> Sample:
+    ones = jnp.ones_like(source.first_row()) if ones is None else ones
+    return RunningSums.of(source, ones).sample(source, ones)
+
+
+class RunningSums(eqx.Module):
+    """Sums and N × N sums of products, about a fixed centre."""
+
+    centre: Vector
+    sums: Vector
+    products: Matrix
+    peak: Vector  # the largest that each sum of squares has been, which sets its rounding error
+
+    @classmethod
+    def of(cls, source: RowSource, ones: Vector) -> "RunningSums":
+        centre = lax.stop_gradient(source.centre())
+
+        def summand(rows: Returns, weights: Array, _: Any) -> tuple[Vector, Matrix]:
+            shifted = (rows - centre[None, :]) * ones[None, :]
+            return weights @ shifted, (shifted * weights[:, None]).T @ shifted
+
+        sums, products = source.total(summand)
+        return cls(centre, sums, products, diagonal(products))
+
+    def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
+        """The sums for `window`, from those for the window `steps` rows earlier."""
+
+        def step(k: Integer, totals: tuple[Vector, Matrix, Vector]) -> tuple[Vector, Matrix, Vector]:
+            sums, products, peak = totals
+            new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
+            old = (entry(window.panel, jnp.maximum(window.start - steps + k, 0)) - self.centre) * ones * rolling
+            products = products + (outer(new, new) - outer(old, old))
+            return sums + new - old, products, jnp.maximum(peak, diagonal(products))
+
+        return RunningSums(self.centre, *repeat(steps, step, (self.sums, self.products, self.peak)))
+
+    def is_worn(self, window: Window) -> Flag:
+        """Whether an outlier has left, or a column has gone flat or wandered from the centre."""
+        scatter = diagonal(self.products) - self.sums**2 / window.n_rows
+        return jnp.any(self.peak > _TOLERATED_LOSS * scatter)
+
+    def sample(self, source: RowSource, ones: Vector) -> Sample:
+        weight, count = source.counts(ones.dtype)
+        shift = self.sums / weight
+        cov = self.products * (1 / weight) - outer(shift, shift)
+        return Sample(count, (self.centre + shift) * ones, Dense.of(cov, ones, source.n_rows <= ones.sum()), source)
+
+
+class RunningGram(eqx.Module):
+    """The window's rows in a ring, and their T × T products. Order does not matter to a covariance."""
+
+    centre: Vector
+    rows: Float[Array, "slots assets"]
+    gram: Float[Array, "slots slots"]
+    oldest: Integer
+
+    @classmethod
+    def of(cls, window: Window, ones: Vector, slots: int) -> "RunningGram":
+        """The panel must have `slots` rows from the window's start."""
+        centre = window.centre()
+        rows = (window.exact(slots).matrix - centre[None, :]) * ones[None, :]
+        rows = jnp.where(jnp.arange(slots)[:, None] < window.n_rows, rows, 0)
+        return cls(centre, rows, rows @ rows.T, jnp.int32(0))
+
+    def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningGram":
+        def step(k: Integer, ring: tuple[Array, Array, Integer]) -> tuple[Array, Array, Integer]:
+            rows, gram, slot = ring
+            new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
+            rows = with_entry(rows, slot, new)
+            products = rows @ new
+            gram = lax.dynamic_update_index_in_dim(with_entry(gram, slot, products), products, slot, axis=1)
+            return rows, gram, (slot + 1) % window.n_rows
+
+        return RunningGram(self.centre, *repeat(steps, step, (self.rows, self.gram, self.oldest)))
+
+    def is_worn(self, window: Window) -> Flag:
+        squares, used = diagonal(self.gram).sum(), self._used(window)
+        return squares > _TOLERATED_LOSS * (squares - used @ self.gram @ used / window.n_rows)
+
+    def _used(self, window: Window) -> Array:
+        return (jnp.arange(len(self.rows)) < window.n_rows).astype(self.rows.dtype)
+
+    def sample(self, window: Window, ones: Vector) -> Sample:
+        used = self._used(window)
+        count = used.sum()
+        means = used @ self.gram / count
+        offsets = means - used * (means @ used) / (2 * count)
+        gram = self.gram - outer(offsets, used) - outer(used, offsets)
+        covariance = Dual(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
+        return Sample(count, (self.centre + used @ self.rows / count) * ones, covariance, window)

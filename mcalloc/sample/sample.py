@@ -1,0 +1,63 @@
+"""What an estimator sees."""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from mcalloc.arrays import Matrix, Returns, Scalar, Vector
+from mcalloc.errors import InputError
+from mcalloc.linalg import CovarianceForm
+from mcalloc.sample.sources import Rows, RowSource
+
+
+class Needs(enum.IntEnum):
+    """How much of a sample an estimator reads. The less it asks for, the faster it runs."""
+
+    MOMENTS = 0  # `count`, `mean` and `cov`: a simulation draws them without drawing rows
+    AVERAGES = 1  # also `average`: every sample size shares one compilation
+    ROWS = 2  # also `rows`
+
+
+class Sample(eqx.Module):
+    count: Scalar  # T, or the effective sample size when rows are weighted
+    mean: Vector
+    covariance: CovarianceForm  # with divisor T
+    source: RowSource | None = None
+    # How many assets are listed, where some are not and a block needs that number as a shape.
+    n_listed: int | None = eqx.field(static=True, default=None)
+
+    @property
+    def cov(self) -> Matrix:
+        return self.covariance.dense().matrix
+
+    @property
+    def ones(self) -> Vector:
+        """1 for each listed asset. The mean, covariance and centred rows are zero for the others."""
+        return self.covariance.ones
+
+    @property
+    def n_assets(self) -> Scalar:
+        return self.ones.sum()
+
+    @property
+    def rows(self) -> Returns:
+        """The exact (T, N) returns, oldest first."""
+        if not isinstance(self.source, Rows):
+            raise InputError("an estimator that reads sample.rows must leave needs = Needs.ROWS")
+        return self.source.matrix
+
+    def average(self, function: Callable[[Returns], Any]) -> Any:
+        """The mean over time of a function that maps centred rows to a value, or pytree, for each row."""
+        if self.source is None:
+            raise InputError("an estimator that calls sample.average must set needs = Needs.AVERAGES")
+
+        def summand(rows: Returns, weights: Any, _: Any) -> Any:
+            values = function((rows - self.mean[None, :]) * self.ones[None, :])
+            return jax.tree.map(lambda value: jnp.tensordot(weights, value, 1), values)
+
+        weight, _ = self.source.counts(self.mean.dtype)
+        return jax.tree.map(lambda total: total / weight, self.source.total(summand))

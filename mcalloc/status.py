@@ -1,0 +1,55 @@
+"""Result codes. Compiled code cannot raise, so it reports why it has no answer."""
+
+import enum
+
+import jax.numpy as jnp
+
+from mcalloc.arrays import Flag, Integer
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    SINGULAR = 1
+    NOT_FINITE = 2
+    TOO_FEW_OBSERVATIONS = 3
+    NO_ASSETS = 4
+    INFEASIBLE = 5
+    NOT_CONVERGED = 6
+    NO_POSITIVE_MEAN = 7
+
+    @property
+    def message(self) -> str:
+        """The cause, and what to do about it."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "",
+    Status.SINGULAR: (
+        "the covariance is singular (no more observations than assets, or a constant or duplicated "
+        "column): use more observations, drop the column, or shrink with LedoitWolf"
+    ),
+    Status.NOT_FINITE: (
+        "the estimate or the weights are not finite: look for NaN or infinity in the returns, "
+        "or a singular covariance in a custom estimator or rule"
+    ),
+    Status.TOO_FEW_OBSERVATIONS: "the estimator needs more observations for this many assets",
+    Status.NO_ASSETS: "no asset has a full window of returns: use a shorter window",
+    Status.INFEASIBLE: "the problem is infeasible, as no portfolio meets the constraints and target: loosen them",
+    Status.NOT_CONVERGED: "the optimiser did not converge: shrink the covariance or bound the weights",
+    Status.NO_POSITIVE_MEAN: (
+        "no allowed portfolio has a positive mean, so the Sharpe ratio has no maximum: use another rule"
+    ),
+}
+
+
+def fail_if(condition: Flag | bool, status: Status) -> Integer:
+    return jnp.where(condition, jnp.int32(status.value), jnp.int32(0))
+
+
+def first_failure(*statuses: Integer | int) -> Integer:
+    """The earliest status that is not OK, since later failures are usually its consequences."""
+    result = jnp.asarray(statuses[-1], jnp.int32)
+    for status in reversed(statuses[:-1]):
+        result = jnp.where(status != 0, status, result)
+    return result

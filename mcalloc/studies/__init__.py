@@ -1,0 +1,1 @@
+"""Host functions: they check pandas or NumPy input, run the engine, and give labelled results."""

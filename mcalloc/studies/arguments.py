@@ -1,0 +1,62 @@
+"""Checking the arguments that host functions share."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mcalloc.block import require_kind, whole_number
+from mcalloc.engine import current_settings
+from mcalloc.errors import InputError
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.noise import CounterNoise
+from mcalloc.strategy import Strategy
+
+MAX_REPETITIONS = 10**12
+
+
+def named_strategies(strategies: Any, assets: list[Hashable]) -> dict[Hashable, Strategy]:
+    return _named(strategies, Strategy, "strategy", "Strategy(MinVariance())", assets)
+
+
+def named_estimators(estimators: Any, assets: list[Hashable]) -> dict[Hashable, AbstractEstimator]:
+    return _named(estimators, AbstractEstimator, "estimator", "LedoitWolf()", assets)
+
+
+def _named(blocks: Any, kind: type, noun: str, example: str, assets: list[Hashable]) -> dict[Hashable, Any]:
+    """Blocks by name, bound to the assets. One block alone needs no name."""
+    blocks = {noun: blocks} if isinstance(blocks, kind) else blocks
+    if not isinstance(blocks, Mapping) or not blocks:
+        raise InputError(f'expected a dict with at least one {noun}, like {{"name": {example}}}')
+    bound = {}
+    for name, block in blocks.items():
+        require_kind(block, kind, f"{noun} {name!r}", example)
+        try:
+            bound[name] = block.bind(assets)
+        except InputError as error:
+            raise InputError(f"{noun} {name!r}: {error}") from None
+    return bound
+
+
+def listed(values: Any, name: str) -> list[Any]:
+    """One value or several, without repeats."""
+    single = isinstance(values, str) or not np.iterable(values)
+    result = list(dict.fromkeys([values] if single else values))
+    if not result:
+        raise InputError(f"{name} is empty")
+    return result
+
+
+def noise_from(seed: Any, stream: int = 0) -> CounterNoise:
+    state = np.random.SeedSequence(whole_number(seed, "seed", least=0)).generate_state(stream + 1, np.uint64)[stream]
+    return CounterNoise(state, np.dtype(current_settings().precision))
+
+
+def repetitions(n_reps: Any) -> int:
+    return whole_number(n_reps, "n_reps", most=MAX_REPETITIONS)
+
+
+def key_of(name: Hashable, known: Any, role: str) -> Hashable:
+    if not isinstance(name, Hashable) or name not in known:
+        raise InputError(f"{role} must be one of {list(known)}, not {name!r}")
+    return name

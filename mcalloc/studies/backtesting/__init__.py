@@ -1,0 +1,1 @@
+"""The rolling backtest. The simulator owns time, and hands a strategy only the past."""

@@ -1,0 +1,209 @@
+"""A strategy's weights at each rebalance.
+
+Consecutive rebalances form a *run*, which slides one set of sums along and starts each optimiser
+from the last answer. Runs are independent, and so parallel, unless the rule reads its holdings.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from mcalloc import engine
+from mcalloc.arrays import Integer, Returns, Vector, entry, repeat, with_entry
+from mcalloc.estimators.base import methods_in, needs_of
+from mcalloc.rules.base import Position
+from mcalloc.sample import Needs, Sample, Window, sample_of
+from mcalloc.status import Status, fail_if, first_failure
+from mcalloc.strategy import Strategy
+from mcalloc.studies.backtesting.ledger import Ledger
+from mcalloc.studies.backtesting.schedule import Schedule
+from mcalloc.studies.forms import dual_slots, summarised
+
+_RUN_LENGTH = 32
+# Sliding by a row costs about as much as summing this many afresh.
+_SLIDE_COST = 6
+
+
+class Decisions(NamedTuple):
+    weights: Any  # NaN where the status is not OK
+    variance: Any  # as the strategy predicts it
+    status: Any
+
+
+class Form(NamedTuple):
+    """What must be known to compile. The window's length is not, unless a block sees exact rows."""
+
+    n_rows: int | None
+    n_listed: int | None
+    slots: int | None
+
+
+class Run(engine.Task):
+    strategy: Strategy
+    excess: Returns  # zero where missing, which no listed asset's window includes
+    form: Form = eqx.field(static=True)
+    ledger: Ledger | None = None  # only for a rule that reads its holdings
+
+    def start(self) -> Any:
+        return lambda _, schedule: self.decide(schedule)[0]
+
+    def decide(
+        self, schedule: Schedule, holdings: Vector | None = None, held_from: Integer | int = 0
+    ) -> tuple[Decisions, Any]:
+        """Decisions for a schedule padded with zeros, and the holdings from its last rebalance."""
+        blank = jnp.zeros_like(self.excess[0])
+
+        def setting(k: Integer | int) -> tuple[Window, Vector]:
+            ones = blank + 1 if schedule.listed is None else entry(schedule.listed, k).astype(blank.dtype)
+            return Window(self.excess, entry(schedule.starts, k), entry(schedule.stops, k)), ones
+
+        def step(k: Integer, carry: Any) -> Any:
+            sums, position, held_from, decisions = carry
+            window, ones = setting(k)
+            sums = self._moved(sums, *setting(jnp.maximum(k - 1, 0)), window, ones)
+            if self.ledger is not None:
+                position = position._replace(holdings=self._drifted(position.holdings, held_from, window.stop))
+            decision = self._decision(sums, window, ones, position)
+            kept = (jnp.where(decision.status == 0, decision.weights, old) for old in position)
+            return (
+                sums,
+                Position(*kept),
+                window.stop,
+                jax.tree.map(lambda a, b: with_entry(a, k, b), decisions, decision),
+            )
+
+        length = len(schedule.stops)
+        if length == 1 and self.ledger is None:
+            only = self._decision(self._summarised(*setting(0)), *setting(0), None)
+            return jax.tree.map(lambda x: x[None], only), None
+        decisions = Decisions(
+            jnp.zeros((length, len(blank)), blank.dtype),
+            jnp.zeros(length, blank.dtype),
+            jnp.zeros(length, jnp.int32),
+        )
+        sums = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._summarised, *setting(0)))
+        position = Position(blank if holdings is None else holdings, blank * jnp.nan)
+        count = jnp.sum(schedule.stops > 0, dtype=jnp.int32)
+        _, position, _, decisions = repeat(count, step, (sums, position, jnp.int32(held_from), decisions))
+        return decisions, position.holdings
+
+    def _summarised(self, window: Window, ones: Vector) -> Any:
+        return None if self.form.n_rows else summarised(window, ones, self.form.slots)
+
+    def _moved(self, sums: Any, before: Window, ones_before: Vector, window: Window, ones: Vector) -> Any:
+        if sums is None:
+            return None
+        steps = window.stop - before.stop
+        afresh = (steps == 0) | (steps * _SLIDE_COST > window.n_rows) | jnp.any(ones != ones_before)
+        sums = sums.slid(window, jnp.where(afresh, 0, steps), window.start > before.start, ones)
+        return lax.cond(afresh | sums.is_worn(window), lambda: self._summarised(window, ones), lambda: sums)
+
+    def _drifted(self, holdings: Vector, start: Integer, stop: Integer) -> Vector:
+        ledger = self.ledger
+        assert ledger is not None
+        # No delisting return: whether an asset trades again is not known yet.
+        return repeat(stop - start, lambda k, held: ledger.hold(held, start + k, 0.0)[0], holdings)
+
+    def _decision(self, sums: Any, window: Window, ones: Vector, position: Position | None) -> Decisions:
+        sample: Sample = (
+            sample_of(window.exact(self.form.n_rows), ones) if self.form.n_rows else sums.sample(window, ones)
+        )
+        moments = self.strategy.estimator.moments(dataclasses.replace(sample, n_listed=self.form.n_listed))
+        weights, status = self.strategy.rule.allocation(moments, position)
+        status = first_failure(fail_if(ones.sum() == 0, Status.NO_ASSETS), status)
+        return Decisions(weights, jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan), status)
+
+
+def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledger: Ledger) -> list[Decisions]:
+    """The decisions of every strategy and schedule."""
+    n_assets, wide = excess.shape[1], engine.current_settings().wide
+    results, jobs, places, chains = [], [], [], []
+    for strategy, schedule in cells:
+        count = len(schedule.stops)
+        result = Decisions(
+            np.full((count, n_assets), np.nan),
+            np.full(count, np.nan),
+            np.full(count, Status.NO_ASSETS, np.int32),
+        )
+        results.append(result)
+        stretches = list(_stretches(strategy, schedule, n_assets))
+        if strategy.rule.reads_holdings:
+            chains.append(_in_sequence(strategy, schedule, stretches, excess, ledger, result))
+            continue
+        for form, chosen in stretches:
+            length = 1 if wide else engine.current_settings().block_size or _RUN_LENGTH * (2 if form.slots else 1)
+            runs = _in_runs(schedule.where(chosen), length)
+            lanes = max(1 << (len(chosen) - 1).bit_length(), 1024) if wide else 1
+            work = length * (form.slots or n_assets + 10) ** 3
+            # A GPU holds a window of rows for each lane; a CPU only passes through them.
+            size = (length + (form.slots or form.n_rows or 0) * wide + 64) * n_assets
+            jobs.append(
+                engine.Job(Run(strategy, excess, form), len(runs.stops), n_assets, work, size, runs, most_lanes=lanes)
+            )
+            places.append((result, chosen))
+    for (result, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
+        _store(result, chosen, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), decided))
+    _advance_together(chains, sum(len(schedule.stops) for strategy, schedule in cells if strategy.rule.reads_holdings))
+    return results
+
+
+def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterator[tuple[Form, np.ndarray]]:
+    """Stretches of consecutive rebalances that can share a compilation. Usually there is one."""
+    lengths = schedule.stops - schedule.starts
+    compact = schedule.listed is not None and not all(method.masks for method in methods_in(strategy))
+    exact = needs_of(strategy) == Needs.ROWS or (compact and not all(m.masks for m in methods_in(strategy.estimator)))
+    shapes = np.stack([lengths * exact, schedule.listed.sum(axis=1) if compact else 0 * lengths], axis=1)  # type: ignore[union-attr]
+    slots = dual_slots(strategy, int(lengths[0]), n_assets) if lengths[0] == lengths[-1] else None
+    for chosen in np.split(np.arange(len(lengths)), 1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1))):
+        n_rows, n_listed = shapes[chosen[0]].tolist()
+        if n_listed or not compact:
+            yield Form(n_rows or None, n_listed or None, slots), chosen
+
+
+def _in_runs(schedule: Schedule, length: int) -> Schedule:
+    def folded(field: np.ndarray) -> np.ndarray:
+        padding = np.zeros((-len(field) % length, *field.shape[1:]), field.dtype)
+        return np.concatenate([field, padding]).reshape(-1, length, *field.shape[1:])
+
+    return jax.tree.map(folded, schedule)
+
+
+def _store(result: Decisions, chosen: np.ndarray, decided: Decisions) -> None:
+    for whole, part in zip(result, decided, strict=True):
+        whole[chosen] = part[: len(chosen)]
+
+
+def _in_sequence(
+    strategy: Strategy,
+    schedule: Schedule,
+    stretches: list[tuple[Form, np.ndarray]],
+    excess: np.ndarray,
+    ledger: Ledger,
+    result: Decisions,
+) -> Iterator[int]:
+    """Do one run at each step, carrying the holdings on, and yield its length."""
+    holdings: Array | np.ndarray = np.zeros(excess.shape[1])
+    held_from = schedule.stops[0]
+    for form, stretch in stretches:
+        for chosen in np.split(stretch, range(_RUN_LENGTH, len(stretch), _RUN_LENGTH)):
+            run = jax.tree.map(lambda x: x[0], _in_runs(schedule.where(chosen), _RUN_LENGTH))
+            decided, holdings = engine.call(Run.decide, Run(strategy, excess, form, ledger), run, holdings, held_from)
+            held_from = schedule.stops[chosen[-1]]
+            _store(result, chosen, decided)
+            yield len(chosen)
+
+
+def _advance_together(chains: list[Iterator[int]], n_rebalances: int) -> None:
+    with engine.Progress(n_rebalances, "backtesting") as progress:
+        while chains:
+            lengths = list(engine.in_order(functools.partial(next, chain, 0) for chain in chains))
+            progress.advance(sum(lengths))
+            chains = [chain for chain, length in zip(chains, lengths, strict=True) if length]

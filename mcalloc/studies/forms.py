@@ -1,0 +1,24 @@
+"""Choosing the cheapest form of sample that a block can work with."""
+
+from mcalloc.arrays import SMALL, Vector
+from mcalloc.block import Block
+from mcalloc.estimators.base import methods_in, needs_of
+from mcalloc.sample import Needs, RunningGram, RunningSums, Window
+
+_SLOT_STEP = 32
+
+
+def dual_slots(block: Block, n_rows: int, n_assets: int) -> int | None:
+    """The size of the T × T form, if the block can use it and it is clearly the smaller."""
+    slots = -(-n_rows // _SLOT_STEP) * _SLOT_STEP
+    able = all(method.matrix_free and method.masks for method in methods_in(block)) and needs_of(block) < Needs.ROWS
+    return slots if able and n_assets > 4 * SMALL and slots < 0.8 * n_assets else None
+
+
+def summarised(window: Window, ones: Vector, slots: int | None) -> RunningSums | RunningGram:
+    return RunningSums.of(window, ones) if slots is None else RunningGram.of(window, ones, slots)
+
+
+def rounded_up(n_rows: int, n_assets: int) -> int:
+    """A length that many panels share, and that is cheap to pad to."""
+    return max(1 << (n_rows - 1).bit_length(), 1024 if n_assets <= 64 else 128)

@@ -1,0 +1,1 @@
+"""Studies on a market whose truth is known."""

@@ -1,0 +1,138 @@
+"""How much history a strategy needs to beat a benchmark."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mcalloc import charts
+from mcalloc.block import whole_number
+from mcalloc.engine import Progress, Tally
+from mcalloc.errors import InputError
+from mcalloc.frames import MAX_PERIODS
+from mcalloc.markets.base import AbstractMarket
+from mcalloc.studies.arguments import key_of, named_strategies, repetitions
+from mcalloc.studies.result import Result
+from mcalloc.studies.simulation.averages import Averages, paired_errors
+from mcalloc.studies.simulation.cost import DEFAULT_REPETITIONS, Cost
+from mcalloc.studies.simulation.trial import Simulation
+
+_Z_95 = 1.96
+_GRID_STEP = 2
+_RESOLUTION = 1e-3
+# Where rows must be drawn, longer samples than this get fewer repetitions, and so wider intervals.
+_FULL_EFFORT_ROWS = 250
+_LEAST_REPETITIONS = 16
+_SCREENING_SHARE = 1 / 20
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class BreakEven(Result):
+    truth: str
+    benchmark: Hashable
+    _table: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Columns: strategy, n_obs, and low and high for 95%. NaN means beyond the range searched."""
+        return self._table.copy()
+
+    @property
+    def caption(self) -> str:
+        return f"Periods of history from which each strategy beats {self.benchmark!r}. Market: {self.truth}."
+
+    def plot(self, ax: Any = None) -> Any:
+        label = f"periods of history needed to beat {self.benchmark}"
+        return charts.intervals(self._table, "strategy", "n_obs", "low", "high", ax, axis_label=label)
+
+
+def break_even(
+    market: AbstractMarket,
+    strategies: Any,
+    benchmark: Hashable,
+    risk_aversion: float,
+    seed: int = 0,
+    *,
+    max_obs: int = 100_000,
+    n_reps: int = DEFAULT_REPETITIONS,
+) -> BreakEven:
+    """The sample size from which each strategy's expected certainty equivalent stays above the benchmark's.
+
+    Sizes that double up to `max_obs` are screened, and the last crossing is then bisected. A strategy
+    does not win at a size where it ever fails, or where its cost has no mean.
+    """
+    simulation = Simulation.of(market, seed)
+    named = named_strategies(strategies, simulation.assets)
+    rival = named.pop(key_of(benchmark, named, "benchmark"))
+    if not named:
+        raise InputError("break_even needs a strategy beside the benchmark")
+    most, n_reps = whole_number(max_obs, "max_obs", least=2, most=MAX_PERIODS), repetitions(n_reps)
+    grid = [*(_GRID_STEP**k for k in range(1, most.bit_length()) if _GRID_STEP**k < most), most]
+    rows = []
+    with Progress(len(named), "searching") as progress:
+        for name, strategy in named.items():
+            sizes, reason = _search(simulation, Cost([strategy, rival], risk_aversion), grid, n_reps)
+            note = "" if sizes[0] <= most else f"does not beat {benchmark!r} within {most:,} observations"
+            rows.append((name, *sizes, f"{note}: {reason}" if note and reason else note))
+            progress.advance(1)
+    return BreakEven(
+        simulation.description,
+        benchmark,
+        pd.DataFrame(rows, columns=["strategy", "n_obs", "low", "high", "note"]),
+    )
+
+
+class _Gap(NamedTuple):
+    """The strategy's cost less the benchmark's."""
+
+    value: float
+    error: float
+    reason: str
+
+    @classmethod
+    def of(cls, tally: Tally) -> "_Gap":
+        averages = Averages.of(tally)
+        if np.isnan(averages.value).any():
+            return cls(np.inf if np.isnan(averages.value[0]) else -np.inf, 0, averages.note[0])
+        return cls(averages.value[0] - averages.value[1], np.nan_to_num(paired_errors(tally, 1)[0]), "")
+
+
+def _search(simulation: Simulation, score: Cost, grid: list[int], n_reps: int) -> tuple[list[float], str]:
+    """The break-even size and its interval, and why the strategy had no cost at the largest size, if so."""
+
+    def effort(n_obs: int, share: float) -> int:
+        share *= min(1, _FULL_EFFORT_ROWS / n_obs) if simulation.draws_rows(score) else 1
+        return max(round(n_reps * share), min(_LEAST_REPETITIONS, n_reps))
+
+    @functools.cache
+    def gap(n_obs: int, share: float = 1.0) -> _Gap:
+        return _Gap.of(simulation.run(score, [n_obs], effort(n_obs, share))[0])
+
+    # Going down, the first clear loss ends the screening: nothing below it matters.
+    start = len(grid)
+    while start and (rough := gap(grid[start - 1], _SCREENING_SHARE)).value < 2 * _Z_95 * rough.error:
+        start -= 1
+
+    def crossing(z: float) -> float:
+        def wins(n_obs: int) -> bool:
+            return gap(n_obs).value + z * gap(n_obs).error < 0
+
+        def surely_wins(n_obs: int) -> bool:
+            rough = gap(n_obs, _SCREENING_SHARE)
+            return rough.value + 2 * _Z_95 * rough.error < 0 or wins(n_obs)
+
+        top = len(grid)
+        while top > start and surely_wins(grid[top - 1]):
+            top -= 1
+        return np.nan if top == len(grid) else grid[0] if top == 0 else _bisect(wins, grid[top - 1], grid[top])
+
+    return [crossing(z) for z in (0, -_Z_95, _Z_95)], gap(grid[-1], _SCREENING_SHARE).reason
+
+
+def _bisect(wins: Callable[[int], bool], losing: int, winning: int) -> int:
+    while winning - losing > max(1, _RESOLUTION * winning):
+        middle = (losing + winning) // 2
+        losing, winning = (losing, middle) if wins(middle) else (middle, winning)
+    return winning
