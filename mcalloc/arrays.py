@@ -1,6 +1,7 @@
 """Array types and the few array idioms that every layer shares."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -21,7 +22,7 @@ Parameter: TypeAlias = Any
 State = TypeVar("State")
 
 # Up to this many assets, elementwise arithmetic across a batch beats one BLAS call per sample.
-SMALL = 20
+SMALL = 24
 
 
 def repeat(times: int | Integer, step: Callable[[Integer, State], State], state: State) -> State:
@@ -31,6 +32,17 @@ def repeat(times: int | Integer, step: Callable[[Integer, State], State], state:
         lambda carry: (carry[0] + 1, step(*carry)),
         (jnp.int32(0), state),
     )[1]
+
+
+def full_precision(operands: Any) -> AbstractContextManager[None]:
+    """Stop a GPU from rounding float32 products to three digits. In float64 on a CPU, asking only slows them."""
+    narrow = any(getattr(leaf, "dtype", None) == "float32" for leaf in jax.tree.leaves(operands))
+    return jax.default_matmul_precision("highest" if narrow or jax.default_backend() != "cpu" else None)
+
+
+def computed_once(values: State) -> State:
+    """Keep XLA from fusing a computation into its users, which would repeat it for every use of an entry."""
+    return lax.optimization_barrier(values)
 
 
 def choose(condition: Flag, if_true: State, if_false: State) -> State:

@@ -1,7 +1,7 @@
 """The base of every building block, and how blocks store their settings."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import equinox as eqx
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from mcalloc.arrays import Parameter
+from mcalloc.arrays import Parameter, full_precision
 from mcalloc.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,7 +58,9 @@ class Block(eqx.Module):
     def bind(self, assets: Sequence[Hashable]) -> Self:
         """A copy for data with these columns: settings given by name are put in that order, and checked."""
         names = list(assets)
-        bound = jax.tree.map(lambda x: x.ordered(names) if _by_name(x) else x, self, is_leaf=_by_name)
+        bound = self
+        if any(map(_by_name, _contents(self))):
+            bound = jax.tree.map(lambda x: x.ordered(names) if _by_name(x) else x, self, is_leaf=_by_name)
         for part in bound.parts():
             part.check(names)
         return bound
@@ -66,12 +68,9 @@ class Block(eqx.Module):
     def check(self, assets: list[Hashable]) -> None:
         """Raise `InputError` if this block's own settings cannot serve these assets."""
 
-    def parts(self) -> Iterator["Block"]:
+    def parts(self) -> list["Block"]:
         """This block and every block inside it."""
-        yield self
-        for child in jax.tree.leaves(self, is_leaf=lambda x: isinstance(x, Block) and x is not self):
-            if isinstance(child, Block):
-                yield from child.parts()
+        return [value for value in _contents(self) if Block in type(value).__mro__]
 
     def prepared(self, dtype: Any, n_assets: int) -> Self:
         """A copy whose settings are JAX arrays of one dtype, for data known only by position."""
@@ -85,7 +84,18 @@ class Block(eqx.Module):
 
 
 def _by_name(value: Any) -> bool:
-    return isinstance(value, ByName)
+    return type(value) is ByName
+
+
+def _contents(block: Block) -> list[Any]:
+    """Everything in a block. Flattening it, or `isinstance` on abstract classes, would dominate a small call."""
+    found: list[Any] = [block]
+    for value in found:
+        if Block in type(value).__mro__:
+            found += vars(value).values()
+        elif type(value) in (tuple, list, dict):
+            found += value.values() if type(value) is dict else value
+    return found
 
 
 def entry_point(method: Function) -> Function:
@@ -93,7 +103,7 @@ def entry_point(method: Function) -> Function:
 
     @functools.wraps(method)
     def precise(*args: Any, **kwargs: Any) -> Any:
-        with jax.default_matmul_precision("highest"):
+        with full_precision((args, kwargs)):
             return method(*args, **kwargs)
 
     return eqx.filter_jit(precise)  # type: ignore[return-value]

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, UInt64
 
-from mcalloc.arrays import Integer
+from mcalloc.arrays import Integer, computed_once
 
 Shape = tuple[int, ...]
 
@@ -68,44 +68,48 @@ class CounterNoise(Noise):
         step = (jnp.asarray(index).astype(jnp.uint64) + np.uint64(1)) * _GOLDEN
         return CounterNoise(_scramble(_scramble(self.state) ^ step), self.dtype)
 
-    def bits(self, shape: Shape, stride: int = 1, offset: int = 0) -> UInt64[Array, "..."]:
+    def bits(self, count: int, stride: int = 1, offset: int = 0) -> UInt64[Array, " count"]:
         """Every `stride`-th output of the generator, from the one at `offset`."""
-        position = lax.iota(jnp.uint64, math.prod(shape)).reshape(shape)
-        return _scramble(self.state + (position * np.uint64(stride) + np.uint64(offset + 1)) * _GOLDEN)
+        steps = lax.iota(jnp.uint64, count) * np.uint64(stride * int(_GOLDEN) % 2**64)
+        return _scramble(self.state + np.uint64((offset + 1) * int(_GOLDEN) % 2**64) + steps)
 
     def uniform(self, shape: Shape) -> Array:
-        return _unit_interval(self.bits(shape)).astype(self.dtype)
+        return _unit_interval(self.bits(math.prod(shape))).reshape(shape).astype(self.dtype)
 
     def normal(self, shape: Shape) -> Array:
-        return _box_muller(self.bits(shape, 2, 0), self.bits(shape, 2, 1)).astype(self.dtype)
+        """Box and Muller's pairs: one radius, times the cosine and the sine of one angle."""
+        count = math.prod(shape)
+        pairs = -(-count // 2)
+        radius, angle = computed_once((_radius(self.bits(pairs, 2, 0)), self.bits(pairs, 2, 1)))
+        normals = computed_once(radius[None, :] * _cosine(angle[None, :] + _QUARTER_TURNS))
+        return normals.reshape(-1)[:count].reshape(shape).astype(self.dtype)
 
     def chi_square(self, dof: Array) -> Array:
         """Marsaglia and Tsang (2000). Each round redraws everything, and keeps the first acceptance."""
-        shape = dof.astype(jnp.float64) / 2
+        shape = dof.astype(jnp.float64).ravel() / 2
         boosted = shape < 1
         centre = shape + jnp.where(boosted, 2 / 3, -1 / 3)
         spread = lax.rsqrt(9 * centre)
 
         def attempt(carry: tuple[Integer, Array]) -> tuple[Integer, Array]:
             attempts, accepted = carry
-            normal_bits = (self.fold(attempts).bits(dof.shape, 3, offset) for offset in (0, 1))
-            normal = _box_muller(*normal_bits)
+            radius, angle, level = (self.fold(attempts).bits(dof.size, 3, offset) for offset in range(3))
+            normal = computed_once(_radius(radius) * _cosine(angle))
             cube = (1 + spread * normal) ** 3
             threshold = normal**2 / 2 + centre * (1 - cube + _log(jnp.maximum(cube, 1e-300)))
-            accept = (cube > 0) & (_log(_unit_interval(self.fold(attempts).bits(dof.shape, 3, 2))) < threshold)
+            accept = (cube > 0) & (_log(_unit_interval(level)) < threshold)
             return attempts + 1, jnp.where((accepted == 0) & accept, cube, accepted)
 
         # An attempt succeeds 95% of the time or more, so the cap only stops a NaN from looping.
         _, cube = lax.while_loop(
-            lambda carry: (carry[0] < 64) & jnp.any(carry[1] == 0),
-            attempt,
-            (jnp.int32(0), jnp.zeros_like(shape)),
+            lambda carry: (carry[0] < 64) & (carry[1].min() == 0), attempt, (jnp.int32(0), jnp.zeros_like(shape))
         )
-        boost = jnp.exp(_log(_unit_interval(self.bits(dof.shape))) / shape)
-        return (2 * centre * cube * jnp.where(boosted, boost, 1)).astype(self.dtype)
+        boost = jnp.exp(_log(_unit_interval(self.bits(dof.size))) * (1 / shape))
+        return (2 * centre * cube * jnp.where(boosted, boost, 1)).reshape(dof.shape).astype(self.dtype)
 
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_QUARTER_TURNS = np.array([[0], [2**62]], np.uint64)
 _ONE_BITS = np.float64(1).view(np.uint64)
 _ROOT_HALF_BITS = np.sqrt(0.5).view(np.uint64)
 _ATANH_SERIES = [2 / (2 * k + 1) for k in range(10)]
@@ -139,17 +143,23 @@ def _log(x: Array) -> Array:
     return exponent.astype(jnp.float64) * math.log(2) + _odd_series(_ATANH_SERIES, (mantissa - 1) / (mantissa + 1))
 
 
-def _box_muller(radius_bits: Array, angle_bits: Array) -> Array:
-    square = -2 * _log(_unit_interval(radius_bits))
-    # Ending on a division stops XLA from recomputing the draw inside each product that uses it.
-    return square * _odd_series(_SINE_SERIES, _unit_interval(angle_bits) - 0.5) / jnp.sqrt(square)
+def _radius(bits: Array) -> Array:
+    return jnp.sqrt(-2 * _log(_unit_interval(bits)))
+
+
+def _cosine(bits: Array) -> Array:
+    """The cosine of a fraction of a turn, folded onto the half turn where the sine series is exact."""
+    return _odd_series(_SINE_SERIES, jnp.abs(2 * _unit_interval(bits) - 1) - 0.5)
 
 
 def bartlett_factor(noise: Noise, dof: Array, size: int) -> Array:
     """A lower triangular A with AA' ~ Wishart(dof, I). A whole `dof` under `size` gives that rank."""
     column = jnp.arange(size)
     remaining = dof - column.astype(noise.dtype)
-    roots = jnp.sqrt(noise.fold(0).chi_square(jnp.where(remaining > 0, remaining, 2)))
+    roots = computed_once(jnp.sqrt(noise.fold(0).chi_square(jnp.where(remaining > 0, remaining, 2))))
+    # Half a square fills a triangle: turned round, what the long rows leave over fills the short ones.
+    lower = noise.fold(1).normal((size - size // 2, size))
+    normals = jnp.concatenate([lower[size % 2 :][::-1, ::-1], lower])
     offset = column[:, None] - column[None, :]
-    factor = jnp.where(offset > 0, noise.fold(1).normal((size, size)), jnp.where(offset == 0, roots[None, :], 0))
-    return jnp.where(remaining[None, :] > 0, factor, 0)
+    factor = jnp.where(offset > 0, computed_once(normals), jnp.where(offset == 0, roots[None, :], 0))
+    return computed_once(jnp.where(remaining[None, :] > 0, factor, 0))

@@ -21,7 +21,6 @@ Result = TypeVar("Result")
 
 # Arithmetic in one CPU call: enough to dwarf the cost of launching it, and over in well under a second.
 _LEAST_WORK, _MOST_WORK = 2e6, 1e9
-_CALLS_PER_THREAD = 2
 
 
 class Task(eqx.Module):
@@ -51,7 +50,7 @@ class _Launcher:
         self.plan = plan = Plan.choose(job.width, job.item_size, job.most_lanes, finish)
         share = job.n_items / plan.devices
         if not settings.wide:
-            balanced = share * n_jobs / (settings.n_threads * _CALLS_PER_THREAD)
+            balanced = share * n_jobs / settings.n_threads
             share = min(share, np.clip(balanced, _LEAST_WORK / job.work, _MOST_WORK / job.work))
         self.per_device = min(plan.lanes * int(np.ceil(share / plan.lanes)), plan.capacity)
 

@@ -8,15 +8,21 @@ from typing import Any
 import jax
 import numpy as np
 
+from mcalloc.arrays import full_precision
 from mcalloc.engine.settings import current_settings
 
-# The engine keeps the cores busy itself, so kernels must not start threads of their own. The
-# library kernels for reductions are several times slower on small matrices than XLA's fused loops.
+_SKIPPED_PASSES = (
+    "cpu-parallel-task-assigner",  # the engine keeps the cores busy itself
+    "cse_barrier_expander",  # it would drop `computed_once` before fusion
+    "tree_reduction_rewriter",  # its extra kernels cost more than short sums do
+)
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": ",".join(_SKIPPED_PASSES),
     "xla_cpu_multi_thread_eigen": False,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+    # On small matrices, library kernels are up to ten times slower than XLA's fused loops.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_llvm_disable_expensive_passes": True,
 }
 _KERNELS_KEPT = 128
 
@@ -36,7 +42,7 @@ class Kernel:
     def traceable(self, *operands: Any) -> Any:
         supply = iter(operands)
         leaves = [next(supply) if constant is _OPERAND else constant for constant in self._constants]
-        with jax.default_matmul_precision("highest"):
+        with full_precision(operands):
             return self._function(*jax.tree.unflatten(self._structure, leaves))
 
     def compiled(self, operands: list[Any]) -> Any:

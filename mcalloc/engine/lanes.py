@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
+from mcalloc.arrays import computed_once
 from mcalloc.linalg.factorisations import one_at_a_time
 
 _ELEMENTWISE = frozenset(
@@ -24,7 +25,7 @@ _ELEMENTWISE = frozenset(
 )
 # These count axes from the front, so one more axis at the back changes nothing.
 _BY_AXIS = frozenset(
-    "argmax argmin concatenate cumsum reduce_and reduce_max reduce_min reduce_or reduce_sum rev split "
+    "optimization_barrier argmax argmin concatenate cumsum reduce_and reduce_max reduce_min reduce_or reduce_sum rev split "
     "squeeze stack unstack".split()
 )
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -47,7 +48,9 @@ def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*single)
         lanes = _Lanes(len(leaves[0]))
         results = lanes.run(jaxpr, [Value(jnp.moveaxis(x, 0, -1), True) for x in leaves])
-        return jax.tree.unflatten(jax.tree.structure(shapes), [jnp.moveaxis(lanes.spread(x), -1, 0) for x in results])
+        return jax.tree.unflatten(
+            jax.tree.structure(shapes), [jnp.moveaxis(computed_once(lanes.spread(x)), -1, 0) for x in results]
+        )
 
     return batched
 
@@ -73,7 +76,7 @@ class _Lanes(NamedTuple):
         full = (*(jnp.shape(value.array)[:rank] if shape is None else shape), self.size)
         if value.batched and value.array.shape == full:
             return value.array
-        return lax.broadcast_in_dim(value.array, full, (*range(rank), *[len(full) - 1] * value.batched))
+        return lax.broadcast_in_dim(_reused(value.array, full), full, (*range(rank), *[len(full) - 1] * value.batched))
 
     def apply(self, equation: Any, values: list[Value]) -> list[Value]:
         name, params = equation.primitive.name, equation.params
@@ -108,7 +111,8 @@ class _Lanes(NamedTuple):
         match name:
             case "broadcast_in_dim":
                 shape = params["shape"]
-                return lax.broadcast_in_dim(x, (*shape, lanes), (*params["broadcast_dimensions"], len(shape)))
+                axes = (*params["broadcast_dimensions"], len(shape))
+                return lax.broadcast_in_dim(_reused(x, (*shape, lanes)), (*shape, lanes), axes)
             case "reshape" if params["dimensions"] is None:
                 return lax.reshape(x, (*params["new_sizes"], lanes))
             case "transpose":
@@ -129,7 +133,7 @@ class _Lanes(NamedTuple):
 
     def product(self, operands: list[Value], summed: Any, paired: Any) -> Any:
         """A small product as a multiplication and a sum, which fuse with their neighbours."""
-        left, right = map(self.spread, operands)
+        left, right = (self.spread(Value(computed_once(x.array), x.batched)) for x in operands)
         if left.dtype != right.dtype or math.prod(left.shape[axis] for axis in summed[0]) > _LONGEST_SUM:
             return None
         shared = [(*summed[side], *paired[side]) for side in (0, 1)]
@@ -180,6 +184,12 @@ class _Lanes(NamedTuple):
         if diverges:
             return tagged(lax.while_loop(lambda carry: carry[0].any(), masked_step, with_test(arrays_of(initial)))[1])
         return tagged(lax.while_loop(lambda arrays: with_test(arrays)[0], step, arrays_of(initial)))
+
+
+def _reused(array: Any, shape: tuple[int, ...]) -> Any:
+    """What is about to be broadcast is stored first, or it would be recomputed for each copy."""
+    grows = isinstance(array, jax.core.Tracer) and math.prod(shape) > 2 * array.size
+    return computed_once(array) if grows and jnp.issubdtype(array.dtype, jnp.floating) else array
 
 
 def _starts(indices: list[Value]) -> list[Any]:

@@ -14,8 +14,8 @@ from mcalloc.arrays import SMALL, Integer, entry, repeat, with_entry
 from mcalloc.engine.lanes import in_lanes
 from mcalloc.engine.settings import current_settings
 
-# Sizes in floats: a CPU block's matrices stay in the first-level cache, and a GPU's fill about 1 GB.
-_CPU_BLOCK, _CPU_CALL = 2**12, 2**18
+# Sizes in floats: a CPU block's matrices stay in cache, and a GPU's fill about 1 GB.
+_CPU_BLOCK, _CPU_CALL = 2**13, 2**18
 _GPU_BLOCK, _GPU_CALL = 2**24, 2**25
 
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("items")
@@ -39,7 +39,7 @@ class Plan:
         if settings.wide:
             lanes, most_items, call_size = min(_GPU_BLOCK // (width**2 + item_size), 2**18), 2**21, _GPU_CALL
         else:
-            lanes = min(max(_CPU_BLOCK // width**2, 16), 128) if width <= SMALL else 1
+            lanes = min(max(_CPU_BLOCK // width**2, 64), 256) if width <= SMALL else 1
             most_items, call_size = 2**13, _CPU_CALL
         lanes = min(settings.block_size or 2 ** (max(lanes, 1).bit_length() - 1), most_lanes)
         blocks = max(min(call_size // item_size, most_items) // lanes, 1)

@@ -28,7 +28,7 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         if n_threads == 1:
             yield from (call() for call in calls)
             return
-        pool = ThreadPoolExecutor(n_threads, "mcalloc")
+        pool = _pool(n_threads)
         pending: collections.deque[Future[Result]] = collections.deque()
         try:
             for call in calls:
@@ -38,7 +38,13 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
             while pending:
                 yield pending.popleft().result()
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            for future in pending:
+                future.cancel()
+
+
+@functools.lru_cache(4)
+def _pool(n_threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(n_threads, "mcalloc")
 
 
 class _OneBlasThread(contextlib.AbstractContextManager[None]):

@@ -62,7 +62,7 @@ def _eliminate(matrix: Matrix, vectors: Stacked) -> tuple[Stacked, Vector]:
     """Gauss-Jordan by columns, leaving each pivot on the diagonal."""
     size = len(matrix)
 
-    def clear_row(k: Integer, table: Array) -> Array:
+    def clear_row(k: Integer | int, table: Array) -> Array:
         row = entry(table, k)
         multipliers = jnp.where(jnp.arange(size) == k, 0, row) / entry(row, k)
         return table - outer(entry(table, k, axis=1), multipliers)

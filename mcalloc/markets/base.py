@@ -27,6 +27,10 @@ class World(eqx.Module):
     def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
         """The next rows. `cursor` carries any memory from chunk to chunk, and starts at −1."""
 
+    def anchor(self, noise: Noise) -> Vector:
+        """A point among the rows that begin with this noise."""
+        return self.mean
+
     def truth(self) -> Moments:
         return Moments.of(self.mean, self.cov)
 
@@ -52,12 +56,12 @@ class Simulated(RowSource):
         rows, cursor = self.world.rows(self.noise.fold(position), chunk, cursor)
         return rows, position + jnp.arange(chunk, dtype=position.dtype), cursor
 
-    def first_row(self) -> Vector:
-        return self.world.rows(self.noise.fold(0), 1, jnp.int32(-1))[0][0]
+    def anchor(self) -> Vector:
+        return self.world.anchor(self.noise.fold(0))
 
     def centre(self) -> Vector:
         # Near enough to the mean, and it saves a pass.
-        return self.first_row()
+        return self.anchor()
 
     def total(self, summand: Summand) -> Any:
         mean = self.world.mean

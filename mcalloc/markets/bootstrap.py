@@ -31,6 +31,10 @@ class BootstrapWorld(World):
         index = (jnp.where(latest < 0, cursor + 1, offsets) + step) % length
         return self.history.at[index].get(mode="promise_in_bounds"), index[-1]
 
+    def anchor(self, noise: Noise) -> Vector:
+        # A resample can make a column constant, and sums about its first row then show that exactly.
+        return self.rows(noise, 1, jnp.int32(-1))[0][0]
+
 
 class BootstrapMarket(AbstractMomentMarket):
     """Runs of consecutive rows of a history, so tails and volatility clustering are its own.

@@ -7,7 +7,19 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.arrays import Flag, Integer, Matrix, Returns, Vector, diagonal, entry, outer, repeat, with_entry
+from mcalloc.arrays import (
+    Flag,
+    Integer,
+    Matrix,
+    Returns,
+    Vector,
+    computed_once,
+    diagonal,
+    entry,
+    outer,
+    repeat,
+    with_entry,
+)
 from mcalloc.linalg import Dense, Dual
 from mcalloc.sample.sample import Sample
 from mcalloc.sample.sources import RowSource, Window
@@ -17,7 +29,7 @@ _TOLERATED_LOSS = 100
 
 
 def sample_of(source: RowSource, ones: Vector | None = None) -> Sample:
-    ones = jnp.ones_like(source.first_row()) if ones is None else ones
+    ones = jnp.ones_like(source.anchor()) if ones is None else ones
     return RunningSums.of(source, ones).sample(source, ones)
 
 
@@ -47,6 +59,7 @@ class RunningSums(eqx.Module):
             sums, products, peak = totals
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
             old = (entry(window.panel, jnp.maximum(window.start - steps + k, 0)) - self.centre) * ones * rolling
+            new, old = computed_once((new, old))
             products = products + (outer(new, new) - outer(old, old))
             return sums + new - old, products, jnp.maximum(peak, diagonal(products))
 
@@ -59,8 +72,8 @@ class RunningSums(eqx.Module):
 
     def sample(self, source: RowSource, ones: Vector) -> Sample:
         weight, count = source.counts(ones.dtype)
-        shift = self.sums / weight
-        cov = self.products * (1 / weight) - outer(shift, shift)
+        shift, inverse = computed_once((self.sums / weight, 1 / weight))
+        cov = self.products * inverse - outer(shift, shift)
         return Sample(count, (self.centre + shift) * ones, Dense.of(cov, ones, source.n_rows <= ones.sum()), source)
 
 

@@ -27,7 +27,8 @@ class RowSource(eqx.Module):
     def n_rows(self) -> Integer | int: ...
 
     @abc.abstractmethod
-    def first_row(self) -> Vector: ...
+    def anchor(self) -> Vector:
+        """A point among the rows, exactly equal to them in a column that is constant."""
 
     @abc.abstractmethod
     def total(self, summand: Summand) -> Any:
@@ -35,7 +36,7 @@ class RowSource(eqx.Module):
 
     def centre(self) -> Vector:
         """A point near the mean. Sums about it keep their digits, and are exactly zero for a constant column."""
-        first = self.first_row()
+        first = self.anchor()
         shift, weight = self.total(lambda rows, weights, _: (weights @ (rows - first[None, :]), weights.sum()))
         return first + shift / weight
 
@@ -76,7 +77,7 @@ class Rows(RowSource):
     def n_rows(self) -> int:
         return len(self.matrix)
 
-    def first_row(self) -> Vector:
+    def anchor(self) -> Vector:
         return self.matrix[0]
 
     def total(self, summand: Summand) -> Any:
@@ -95,7 +96,7 @@ class Window(RowSource):
     def n_rows(self) -> Integer:
         return self.stop - self.start
 
-    def first_row(self) -> Vector:
+    def anchor(self) -> Vector:
         return entry(self.panel, self.start)
 
     def total(self, summand: Summand) -> Any:
@@ -122,8 +123,8 @@ class Decayed(RowSource):
     def n_rows(self) -> Integer | int:
         return self.source.n_rows
 
-    def first_row(self) -> Vector:
-        return self.source.first_row()
+    def anchor(self) -> Vector:
+        return self.source.anchor()
 
     def total(self, summand: Summand) -> Any:
         return self.source.total(

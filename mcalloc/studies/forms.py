@@ -1,18 +1,21 @@
 """Choosing the cheapest form of sample that a block can work with."""
 
-from mcalloc.arrays import SMALL, Vector
+from mcalloc.arrays import Vector
 from mcalloc.block import Block
-from mcalloc.estimators.base import methods_in, needs_of
+from mcalloc.estimators.base import methods_in
 from mcalloc.sample import Needs, RunningGram, RunningSums, Window
 
 _SLOT_STEP = 32
+_LEAST_ASSETS = 80
 
 
 def dual_slots(block: Block, n_rows: int, n_assets: int) -> int | None:
     """The size of the T × T form, if the block can use it and it is clearly the smaller."""
     slots = -(-n_rows // _SLOT_STEP) * _SLOT_STEP
-    able = all(method.matrix_free and method.masks for method in methods_in(block)) and needs_of(block) < Needs.ROWS
-    return slots if able and n_assets > 4 * SMALL and slots < 0.8 * n_assets else None
+    if n_assets <= _LEAST_ASSETS or slots >= 0.8 * n_assets:
+        return None
+    able = all(method.matrix_free and method.masks and method.needs < Needs.ROWS for method in methods_in(block))
+    return slots if able else None
 
 
 def summarised(window: Window, ones: Vector, slots: int | None) -> RunningSums | RunningGram:

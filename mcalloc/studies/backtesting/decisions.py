@@ -17,10 +17,10 @@ from jax import lax
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Returns, Vector, entry, repeat, with_entry
+from mcalloc.arrays import SMALL, Integer, Returns, Vector, entry, repeat, with_entry
 from mcalloc.estimators.base import methods_in, needs_of
 from mcalloc.rules.base import Position
-from mcalloc.sample import Needs, Sample, Window, sample_of
+from mcalloc.sample import Needs, Sample, Window, rows_per_chunk, sample_of
 from mcalloc.status import Status, fail_if, first_failure
 from mcalloc.strategy import Strategy
 from mcalloc.studies.backtesting.ledger import Ledger
@@ -124,7 +124,7 @@ class Run(engine.Task):
 
 def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledger: Ledger) -> list[Decisions]:
     """The decisions of every strategy and schedule."""
-    n_assets, wide = excess.shape[1], engine.current_settings().wide
+    n_assets = excess.shape[1]
     results, jobs, places, chains = [], [], [], []
     for strategy, schedule in cells:
         count = len(schedule.stops)
@@ -139,15 +139,7 @@ def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledge
             chains.append(_in_sequence(strategy, schedule, stretches, excess, ledger, result))
             continue
         for form, chosen in stretches:
-            length = 1 if wide else engine.current_settings().block_size or _RUN_LENGTH * (2 if form.slots else 1)
-            runs = _in_runs(schedule.where(chosen), length)
-            lanes = max(1 << (len(chosen) - 1).bit_length(), 1024) if wide else 1
-            work = length * (form.slots or n_assets + 10) ** 3
-            # A GPU holds a window of rows for each lane; a CPU only passes through them.
-            size = (length + (form.slots or form.n_rows or 0) * wide + 64) * n_assets
-            jobs.append(
-                engine.Job(Run(strategy, excess, form), len(runs.stops), n_assets, work, size, runs, most_lanes=lanes)
-            )
+            jobs.append(_job(Run(strategy, excess, form), schedule.where(chosen)))
             places.append((result, chosen))
     for (result, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
         _store(result, chosen, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), decided))
@@ -155,17 +147,34 @@ def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledge
     return results
 
 
+def _job(task: Run, schedule: Schedule) -> engine.Job:
+    settings, n_assets = engine.current_settings(), task.excess.shape[1]
+    side = task.form.slots or n_assets + 10
+    if settings.wide or n_assets <= SMALL:
+        # Many dates at once, each from its own rows, beat sliding where a batch runs in parallel.
+        lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.wide else 64
+        size = (task.form.slots or task.form.n_rows or rows_per_chunk(n_assets)) * n_assets
+        return engine.Job(task, len(schedule.stops), n_assets, side**3, size, _in_runs(schedule, 1), most_lanes=lanes)
+    length = settings.block_size or _RUN_LENGTH * (2 if task.form.slots else 1)
+    runs = _in_runs(schedule, length)
+    return engine.Job(task, len(runs.stops), n_assets, length * side**3, 4 * length * n_assets, runs, most_lanes=1)
+
+
 def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterator[tuple[Form, np.ndarray]]:
     """Stretches of consecutive rebalances that can share a compilation. Usually there is one."""
     lengths = schedule.stops - schedule.starts
     compact = schedule.listed is not None and not all(method.masks for method in methods_in(strategy))
     exact = needs_of(strategy) == Needs.ROWS or (compact and not all(m.masks for m in methods_in(strategy.estimator)))
-    shapes = np.stack([lengths * exact, schedule.listed.sum(axis=1) if compact else 0 * lengths], axis=1)  # type: ignore[union-attr]
     slots = dual_slots(strategy, int(lengths[0]), n_assets) if lengths[0] == lengths[-1] else None
+    if not exact and not compact:
+        yield Form(None, None, slots), np.arange(len(lengths))
+        return
+    n_listed = 0 * lengths if schedule.listed is None else schedule.listed.sum(axis=1)
+    shapes = np.stack([lengths * exact, n_listed * compact], axis=1)
     for chosen in np.split(np.arange(len(lengths)), 1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1))):
-        n_rows, n_listed = shapes[chosen[0]].tolist()
-        if n_listed or not compact:
-            yield Form(n_rows or None, n_listed or None, slots), chosen
+        n_rows, n_kept = shapes[chosen[0]].tolist()
+        if n_kept or not compact:
+            yield Form(n_rows or None, n_kept or None, slots), chosen
 
 
 def _in_runs(schedule: Schedule, length: int) -> Schedule:

@@ -40,7 +40,7 @@ class Backtest(Result):
             {"strategy": name, "window": window} | path.statistics(self._risk_free, self._per_year(), risk_aversion)
             for (name, window), path in self._paths.items()
         ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame({column: [row[column] for row in rows] for column in rows[0]})
 
     def returns(self, name: Hashable = None, window: WindowName | None = None) -> pd.Series:
         """Returns after costs, dated by the period that earned them."""

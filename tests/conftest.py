@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcalloc as mc
+
+
+@pytest.fixture(scope="session")
+def shared_panels():
+    """The folder of study panels, which cannot be distributed with the project."""
+    folder = os.environ.get("MCALLOC_DATA")
+    if not folder or not (Path(folder) / "ff_industries_monthly.csv").exists():
+        pytest.skip("set MCALLOC_DATA to the folder of study panels")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def shared_table(shared_panels):
+    """Reads a CSV by its path from the panels' folder, in the file's own units."""
+
+    def read(name, **options):
+        if not (shared_panels / name).exists():
+            pytest.skip(f"{name} is not beside the study panels")
+        return pd.read_csv(shared_panels / name, **options)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def make_returns():
+    """Seeded monthly returns, as fractions, with one common factor and unequal volatilities."""
+
+    def make(n_periods, n_assets, seed=0):
+        rng = np.random.default_rng(seed)
+        own = rng.standard_t(8, (n_periods, n_assets)) * rng.uniform(0.015, 0.05, n_assets)
+        common = rng.normal(0, 0.03, (n_periods, 1)) * rng.uniform(0.5, 1.5, n_assets)
+        dates = pd.date_range("1990-01-31", periods=n_periods, freq="ME")
+        return pd.DataFrame(
+            rng.uniform(0.002, 0.012, n_assets) + own + common, dates, [f"A{i}" for i in range(n_assets)]
+        )
+
+    return make
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    with mc.configure(progress=False):
+        yield
