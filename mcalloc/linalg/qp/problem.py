@@ -50,6 +50,10 @@ class Problem(eqx.Module):
     def tolerance(self) -> float:
         return negligible(self.linear.dtype)
 
+    def slack(self, levels: Levels) -> Scalar:
+        """How far a level may be from a kink and still count as on it. Rounding grows with the largest level."""
+        return self.tolerance + 64 * jnp.finfo(levels.dtype).eps * jnp.abs(levels).max()
+
     def with_appetite(self, appetite: Scalar | float) -> "Problem":
         """The same problem with everything but the variance multiplied by `appetite`."""
         penalty = None if self.penalty is None else appetite * self.penalty
@@ -97,20 +101,25 @@ class Problem(eqx.Module):
         pinned = jnp.where(free, 0, face.low[:n])
         pull = linear - push @ rows - self.hessian @ pinned
         normals = jnp.where(active[:, None], rows, 0)
-        solved = _solve_free(self.hessian, free, jnp.concatenate([pull[None], normals]))
+        wanted = jnp.where(active, face.low[n:], 0)
+        # Adding ½‖normals w − wanted‖² changes nothing on the face, but keeps H's conditioning out of `coupling`.
+        stiffened = len(rows) > 1
+        if stiffened:
+            pull = pull + (wanted - normals @ pinned) @ normals
+        solved = _solve_free(self.hessian, free, jnp.concatenate([pull[None], normals]), stiffened)
         weights, responses = pinned + solved[0], solved[1:]
         identity = jnp.eye(len(rows), dtype=dtype)
         coupling = solve(normals @ responses.T + jnp.where(active[:, None], 0, identity), identity)
         multipliers = push
         # One pass is exact on paper. The others restore the digits that an ill-conditioned H costs.
         for _ in range(3):
-            correction = coupling @ (normals @ weights - jnp.where(active, face.low[n:], 0))
+            correction = coupling @ (normals @ weights - wanted)
             weights, multipliers = weights - correction @ responses, multipliers + correction
 
         up = self.hessian @ weights - linear + multipliers @ rows
         down = up
-        if self.holdings is not None:
-            down = down - jnp.where(face.low[:n] == self.holdings, 2 * self.penalty, 0)  # type: ignore[operator]
+        if self.penalty is not None:
+            down = down - jnp.where(face.low[:n] == self.holdings, 2 * self.penalty, 0)
         if self.limits_leverage:
             down = down - jnp.where(face.low[:n] == 0, 2 * multipliers[-1], 0)
         noise = jnp.abs(weights).max() + jnp.abs(linear).max() + jnp.abs(multipliers).max()
@@ -133,10 +142,14 @@ def _side(positive: Mask, like: Vector) -> Vector:
     return jnp.where(positive, jnp.ones_like(like), -1)
 
 
-def _solve_free(hessian: Matrix, free: Mask, vectors: Array) -> Array:
-    """Solve in the free weights alone, with zero for the rest."""
+def _solve_free(hessian: Matrix, free: Mask, vectors: Array, stiffened: bool) -> Array:
+    """Solve in the free weights alone, with zero for the rest.
+
+    If `stiffened`, the matrix is H + R'R, where R is every vector but the first.
+    """
 
     def masked(matrix: Matrix, keep: Mask, right: Array) -> Array:
+        matrix = matrix + right[1:].T @ right[1:] if stiffened else matrix
         system = jnp.where(keep[:, None] & keep[None, :], matrix, jnp.eye(len(keep), dtype=matrix.dtype))
         return solve(system, jnp.where(keep[None, :], right, 0))
 

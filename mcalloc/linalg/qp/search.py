@@ -84,7 +84,8 @@ def _outside(problem: Problem, face: Face) -> Bool[Array, " levels"]:
 
 def _admit_rows(problem: Problem, levels: Levels, face: Face) -> Face:
     """Stop pushing free rows that have come within their limits. They never leave them again."""
-    within = (levels >= problem.floor - problem.tolerance) & (levels <= problem.ceiling + problem.tolerance)
+    slack = problem.slack(levels)
+    within = (levels >= problem.floor - slack) & (levels <= problem.ceiling + slack)
     admit = within & ~face.held & ~_is_weight(problem)
     return Face(face.held, jnp.where(admit, problem.floor, face.low), jnp.where(admit, problem.ceiling, face.high))
 
@@ -116,7 +117,8 @@ def _try(problem: Problem, face: Face) -> _Trial:
     clipped = jnp.clip(levels, face.low, face.high)
     gain_down = jnp.where(face.held & (face.low > problem.floor), -slope_down, 0)
     gain_up = jnp.where(face.held & (face.low < problem.ceiling), -slope_up, 0)
-    overshoots = ~face.held & (jnp.abs(levels - clipped) > problem.tolerance)
+    # A level that the held ones already fix moves by rounding alone. Holding it too would make them dependent.
+    overshoots = ~face.held & (jnp.abs(levels - clipped) > problem.slack(levels))
     gain = jnp.maximum(gain_down, gain_up)
     return _Trial(levels, clipped, overshoots, gain, gain_up > gain_down, jnp.isfinite(levels.sum()))
 
@@ -167,7 +169,7 @@ def _descend(problem: Problem, levels: Levels, face: Face, done: Flag) -> tuple[
         face = _admit_rows(problem, levels, _hold(now.face, blocker, trial.clipped))
         levels = jnp.clip(levels, face.low, face.high)
 
-        moved = jnp.abs(levels - now.levels).max() > problem.tolerance
+        moved = jnp.abs(levels - now.levels).max() > problem.slack(levels)
         settled = (now.settled | (blocker & now.released)) & ~moved
         stalls = jnp.where(moved, 0, now.stalls + 1)
         at_minimum = ~blocked & jnp.all(_outside(problem, face) == _outside(problem, now.face))
