@@ -32,6 +32,7 @@ def lines(
     log: str = "",
     labels: tuple[str, str] | None = None,
     ordered: bool = True,
+    legend: bool = True,
 ) -> "Axes":
     """A line for each value of column `by`, with bars of two `error`s or a `band` between two columns."""
     ax, handles, names = _axes(ax, labels or (x, y)), [], []
@@ -50,7 +51,7 @@ def lines(
         if axis.axis_name in log and table[column].min() > 0:
             set_scale("log")
             _plain_numbers(axis, table[column].dropna().unique(), at_values=axis is ax.xaxis)
-    if len(names) > 1:
+    if legend and len(names) > 1:
         ax.legend(handles, names, frameon=False, fontsize="small")
     return ax
 
@@ -64,11 +65,13 @@ def intervals(
     ax: "Axes | None" = None,
     *,
     axis_label: str = "",
+    faint: Any = False,
 ) -> "Axes":
-    """A dot and a range for each row, top down."""
+    """A dot and a range for each row, top down. Rows where `faint` is true are grey."""
     ax, places = _axes(ax, (axis_label or value, "")), np.arange(len(table))
-    ax.hlines(places, table[low], table[high], color=COLOURS[1])
-    ax.plot(table[value], places, "o", color=COLOURS[1], markersize=4)
+    colours = np.where(np.broadcast_to(faint, len(table)), COLOURS[-1], COLOURS[1]).tolist()
+    ax.hlines(places, table[low], table[high], color=colours)
+    ax.scatter(table[value], places, s=16, color=colours)
     if len(table) <= _MOST_LABELS:
         ax.set_yticks(places, [literal(name) for name in table[label]], fontsize="small")
     ax.set_ylim(len(table) - 0.5, -0.5)

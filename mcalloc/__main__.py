@@ -1,0 +1,3 @@
+from mcalloc.cli import main
+
+raise SystemExit(main())

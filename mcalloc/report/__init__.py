@@ -1,0 +1,1 @@
+"""The two reports, and the page and files that they share."""

@@ -1,0 +1,1 @@
+"""`compare`: a user's returns in, and a ranking of strategies with its errors out."""

@@ -1,0 +1,145 @@
+"""The `compare` function."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import mcalloc as mc
+from mcalloc.block import number, whole_number
+from mcalloc.errors import InputError
+from mcalloc.periods import infer_periods_per_year
+from mcalloc.report.cells import in_words
+from mcalloc.report.comparison.catalogue import BENCHMARK, OPTIMISERS, build_strategies
+from mcalloc.report.comparison.inputs import read_inputs
+from mcalloc.report.comparison.options import (
+    NAMES,
+    READING,
+    Options,
+    default_strategies,
+    default_windows,
+    require_known,
+)
+from mcalloc.report.comparison.result import Comparison
+from mcalloc.report.comparison.simulation import simulate
+from mcalloc.studies.arguments import key_of, listed
+from mcalloc.studies.backtesting.result import Backtest
+
+_DAILY = 200  # periods a year, at least
+
+
+def compare(returns: Any, strategies: Any = None, windows: Any = None, **options: Any) -> Comparison:
+    """Backtest strategies over windows on common dates, beside 1/N, and test which are really better.
+
+    Args:
+        returns: a table of simple returns as fractions, or the path of one file or several.
+        strategies: short names such as "max-sharpe+ledoit-wolf", or a dict of them or of `Strategy` objects.
+            By default, minimum variance on up to five covariance estimators.
+        windows: numbers of periods, or "expanding". By default up to three that suit the data.
+        options: `rank_by`, `risk_aversion`, `simulate` and `seed`; the constraints `long_only`, `bounds`,
+            `asset_bounds`, `groups`, `max_leverage` and `turnover_penalty`; `market_weights` and `views` for
+            Black-Litterman; `rebalance`, `cost_bps`, `delisting_return`, `periods_per_year` and `risk_free` (also a
+            path, with `risk_free_column` and `risk_free_unit`); and the keywords of `read_returns`.
+    """
+    require_known(options, NAMES, "option")
+    reading = {name: options.pop(name) for name in READING if name in options}
+    asked = Options(strategies, windows, **options)
+    returns, risk_free, notes, files = read_inputs(returns, asked, reading)
+    chosen = _with_defaults(asked, returns)
+    named = build_strategies(chosen, list(returns))
+    only_risk = all(isinstance(strategy.rule, mc.MinVariance | mc.EqualWeight) for strategy in named.values())
+    rank_by = key_of(chosen.rank_by or ("volatility" if only_risk else "sharpe"), ("sharpe", "volatility"), "rank_by=")
+    assert chosen.rebalance is not None
+    backtest = mc.backtest(
+        returns,
+        named,
+        chosen.windows,
+        chosen.rebalance,
+        chosen.cost_bps,
+        risk_free=risk_free,
+        delisting_return=chosen.delisting_return,
+        periods_per_year=chosen.periods_per_year,
+    )
+    excess = returns.sub(backtest._risk_free, axis="index")
+    return Comparison(
+        backtest,
+        _summary(backtest, chosen, str(rank_by), is_ragged=bool(returns.isna().any(axis=None))),
+        _weights_now(returns, backtest._risk_free, named, chosen.windows),
+        str(rank_by),
+        [*notes, *_assumptions(chosen, named, backtest)],
+        simulate(excess, named, chosen) if chosen.simulate else None,
+        files,
+    )
+
+
+def _with_defaults(options: Options, returns: pd.DataFrame) -> Options:
+    number(options.risk_aversion, "risk_aversion=", above=0)
+    whole_number(options.seed, "seed=", least=0)
+    per_year = infer_periods_per_year(returns.index) if options.periods_per_year is None else options.periods_per_year
+    if per_year is None:
+        raise InputError("the dates do not show how many periods make a year: say so with periods_per_year=")
+    per_year = float(number(per_year, "periods_per_year=", above=0))
+    n_periods, n_assets = len(returns), int(returns.count(axis="columns").max())
+    windows = default_windows(n_periods, n_assets, per_year) if options.windows is None else options.windows
+    windows = listed(windows, "windows=")
+    if not (fixed := [whole_number(w, "each of windows=", least=2) for w in windows if w != "expanding"]):
+        raise InputError("an expanding window starts from the longest fixed one: add a number to windows=")
+    is_daily = per_year >= _DAILY and isinstance(returns.index, pd.DatetimeIndex)
+    return dataclasses.replace(
+        options,
+        strategies=default_strategies(n_assets, max(fixed)) if options.strategies is None else options.strategies,
+        windows=sorted(fixed) + ["expanding"] * ("expanding" in windows),
+        rebalance=("monthly" if is_daily else 1) if options.rebalance is None else options.rebalance,
+        periods_per_year=per_year,
+    )
+
+
+def _summary(backtest: Backtest, options: Options, rank_by: Any, *, is_ragged: bool) -> pd.DataFrame:
+    """Every cell from best to worst, with its statistics and tests. Those with no score come last."""
+    table = backtest.summary(options.risk_aversion)
+    ranking = backtest.ranking(rank_by, seed=options.seed).drop(columns=rank_by)
+    table = table.merge(ranking.reset_index(names="rank"), how="left").sort_values("rank", kind="stable")
+    table = table.merge(backtest.compare(BENCHMARK, options.seed), how="left").drop(columns="rank")
+    if not is_ragged:
+        # With every asset always there, 1/N is one portfolio whatever the window.
+        table = table[(table["strategy"] != BENCHMARK) | (table["window"] == options.windows[0])]
+    return table.assign(tied_with_best=table["tied_with_best"].eq(True)).reset_index(drop=True)
+
+
+def _weights_now(returns: pd.DataFrame, rates: np.ndarray, strategies: Any, windows: list[Any]) -> pd.DataFrame:
+    """What each cell would buy after the last date. As one more rebalance, it picks its assets as the others did."""
+    extended = returns.reset_index(drop=True).reindex(range(len(returns) + 1), fill_value=0.0)
+    final = mc.backtest(extended, strategies, windows, risk_free=np.r_[rates, 0], min_history=len(returns))
+    weights = {(name, window): final.weights(name, window).iloc[0] for name in strategies for window in windows}
+    return pd.DataFrame(weights).rename_axis(index="asset", columns=["strategy", "window"])
+
+
+def _assumptions(options: Options, strategies: dict[str, mc.Strategy], backtest: Backtest) -> list[str]:
+    every = "every period" if options.rebalance == 1 else f"every {options.rebalance} periods"
+    n_scored = len(backtest.returns(BENCHMARK, options.windows[0]))
+    notes = [
+        f"Windows, in periods: {in_words(options.windows)}. All are scored on the last {n_scored:,} periods, "
+        f"annualised at {options.periods_per_year:g} a year.",
+        f"Portfolios are rebalanced {options.rebalance if isinstance(options.rebalance, str) else every}, drift in "
+        f"between, and pay {options.cost_bps:g} basis points on what they trade.",
+        f"A holding that never trades again is booked at a return of {options.delisting_return:.0%}.",
+        f"Certainty equivalents are for a risk aversion of {options.risk_aversion:g}.",
+    ]
+    if not isinstance(options.strategies, dict):
+        notes.append("A strategy that names no rule is minimum variance.")
+        notes += ["Weights have no limits, so short sales are allowed."] * (not options.constraints())
+    if limits := options.constraints():
+        free = [name for name, strategy in strategies.items() if not isinstance(strategy.rule, OPTIMISERS)]
+        stated = "; ".join(_in_short(name, value) for name, value in limits.items())
+        notes.append(f"Constraints: {stated}. They bind optimisers, so {in_words(free)} may break them.")
+    if options.turnover_penalty is not None:
+        notes.append("Today's weights are bought from cash: the turnover penalty does not know what you hold.")
+    return notes
+
+
+def _in_short(name: str, value: Any) -> str:
+    words = name.replace("_", " ")
+    if name == "groups" and isinstance(value, dict):
+        return "; ".join(f"group {key} from {group.lower:g} to {group.upper:g}" for key, group in value.items())
+    return words if value is True or name == "groups" else f"{words} {value}"
