@@ -10,6 +10,7 @@ from mcalloc.errors import InputError
 
 MAX_ASSETS = 5_000
 MAX_PERIODS = 10_000_000
+_EARLIEST_MONTH = 180_001
 
 
 class Table(NamedTuple):
@@ -50,7 +51,8 @@ def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Table:
         raise InputError("returns need at least 2 periods")
     if n_assets > MAX_ASSETS or n_periods > MAX_PERIODS:
         raise InputError(
-            f"returns are {n_periods:,} × {n_assets:,}, over the limit of {MAX_PERIODS:,} periods × {MAX_ASSETS:,} assets"
+            f"returns are {n_periods:,} × {n_assets:,}, over the limit of "
+            f"{MAX_PERIODS:,} periods and {MAX_ASSETS:,} assets"
         )
     axes = (returns.index, returns.columns) if labelled else (pd.RangeIndex(n_periods), pd.RangeIndex(n_assets))
     table = Table(values, *axes, labelled)
@@ -106,15 +108,18 @@ def _check_labels(table: Table) -> None:
 
 
 def as_dates(index: pd.Index) -> pd.DatetimeIndex | None:
-    """The index as dates, if it holds dates, periods or ISO text."""
+    """The index as dates, if it holds dates, periods, ISO text or numbers like 200701."""
     if isinstance(index, pd.DatetimeIndex):
         return index
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
-    if index.inferred_type not in ("string", "date", "datetime"):
+    layout = "ISO8601"
+    if index.dtype.kind in "iu" and len(index) and index[0] >= _EARLIEST_MONTH:
+        layout = "%Y%m" if index[0] < 100 * _EARLIEST_MONTH else "%Y%m%d"
+    elif index.inferred_type not in ("string", "date", "datetime"):
         return None
     try:
-        return pd.to_datetime(index, format="ISO8601")
+        return pd.to_datetime(index.astype(str), format=layout)
     except ValueError:
         return None
 
@@ -132,7 +137,8 @@ def require_fractions(table: Table) -> None:
     remedy = 'divide percent by 100, or use read_returns(path, unit="percent")'
     if (values < -1).any():
         raise InputError(
-            f"the return at {table.cell(values < -1)} is below −100%, so these are not simple returns as fractions: {remedy}"
+            f"the return at {table.cell(values < -1)} is below −100%, "
+            f"so these are not simple returns as fractions: {remedy}"
         )
     if (np.abs(values) > 0.3).sum() > np.count_nonzero(values[seen]) / 2:
         raise InputError(f"most returns are over 30% a period, which looks like percent, not fractions: {remedy}")

@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import jax
@@ -56,3 +59,45 @@ def x64():
 def quiet():
     with mc.configure(progress=False):
         yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one whenever XLA compiles."""
+    seen = []
+
+    def listen(event, _seconds, **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Starts a new interpreter on some code, with its output piped."""
+
+    def start(code, *arguments, **environment):
+        command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, env=os.environ | environment, cwd=Path(__file__).parents[1], **pipes)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def output_of():
+    """Waits for a process, and kills it if it hangs."""
+
+    def wait(process):
+        with process:
+            try:
+                output, errors = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        assert process.returncode == 0, errors
+        return output
+
+    return wait

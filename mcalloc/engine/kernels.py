@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcalloc.arrays import full_precision
+from mcalloc.arrays import computed_once, full_precision, repeat
 from mcalloc.engine.settings import current_settings
 
 _SKIPPED_PASSES = (
@@ -16,8 +16,9 @@ _SKIPPED_PASSES = (
     "cse_barrier_expander",  # it would drop `computed_once` before fusion
     "tree_reduction_rewriter",  # its extra kernels cost more than short sums do
 )
+# It makes one fast kernel of a tiny loop, but cannot if the loop has a barrier.
+_LOOP_PASS = "small-while-loop-hoisting"
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_disable_hlo_passes": ",".join(_SKIPPED_PASSES),
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,
     # On small matrices, library kernels are up to ten times slower than XLA's fused loops.
@@ -48,7 +49,8 @@ class Kernel:
     def compiled(self, operands: list[Any]) -> Any:
         with self._lock, jax.enable_x64(True):
             if self._executable is None:
-                self._executable = jax.jit(self.traceable).lower(*operands).compile(_compiler_options())
+                lowered = jax.jit(self.traceable).lower(*operands)
+                self._executable = lowered.compile(_compiler_options("optimization_barrier" in lowered.as_text()))
         return self._executable
 
     def __call__(self, operands: list[Any]) -> Any:
@@ -90,12 +92,14 @@ def _kernel(function: Callable[..., Any], structure: Any, constants: tuple[Hasha
 
 
 @functools.cache
-def _compiler_options() -> dict[str, Any]:
+def _compiler_options(has_barriers: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
+    options = _CPU_OPTIONS | {"xla_disable_hlo_passes": ",".join([*_SKIPPED_PASSES, *[_LOOP_PASS] * has_barriers])}
+    probe = jax.jit(lambda n: repeat(n, lambda _, x: computed_once(x) if has_barriers else x, n))
     # XLA renames its options now and then. They only buy speed, so a version without them still works.
     try:
-        jax.jit(lambda: 0).lower().compile(_CPU_OPTIONS)
+        probe.lower(np.int32(0)).compile(options)
     except jax.errors.JaxRuntimeError:
         return {}
-    return _CPU_OPTIONS
+    return options

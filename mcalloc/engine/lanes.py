@@ -25,8 +25,8 @@ _ELEMENTWISE = frozenset(
 )
 # These count axes from the front, so one more axis at the back changes nothing.
 _BY_AXIS = frozenset(
-    "optimization_barrier argmax argmin concatenate cumsum reduce_and reduce_max reduce_min reduce_or reduce_sum rev split "
-    "squeeze stack unstack".split()
+    "argmax argmin concatenate cumsum optimization_barrier reduce_and reduce_max reduce_min reduce_or "
+    "reduce_sum rev split squeeze stack unstack".split()
 )
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
 _LAPACK = frozenset("cholesky eig eigh geqrf householder_product lu qr svd triangular_solve".split())

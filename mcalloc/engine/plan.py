@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -53,13 +54,15 @@ class Plan:
         """Arguments but the task, and all results, have a leading device axis. A span is (first item, count)."""
         if self.devices == 1:
             return self._on_device(task, spans, inputs)
+        # The task goes in as an argument, since arrays that a sharded function closes over keep their own mesh.
+        arrays, rest = eqx.partition(task, eqx.is_array)
         return jax.shard_map(
-            lambda *split: self._on_device(task, *split),
+            lambda shared, *split: self._on_device(eqx.combine(shared, rest), *split),
             mesh=_mesh(),
-            in_specs=SPLIT,
+            in_specs=(SHARED, SPLIT, SPLIT),
             out_specs=SPLIT,
             check_vma=False,
-        )(spans, inputs)
+        )(arrays, spans, inputs)
 
     def _on_device(self, task: Any, spans: Any, inputs: Any) -> Any:
         first, count = spans[0]

@@ -27,7 +27,7 @@ class Result(abc.ABC):
         return ""
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}. {self.caption}\n{self._preview()!r}"
+        return f"{type(self).__name__}. {self.caption}\n{self._preview().to_string(max_rows=60, max_colwidth=100)}"
 
     def _repr_html_(self) -> str:
         return f"<p>{html.escape(self.caption)}</p>{self._preview()._repr_html_()}"

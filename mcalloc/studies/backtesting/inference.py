@@ -13,6 +13,7 @@ import numpy as np
 Measure = Literal["sharpe", "volatility"]
 
 LEAST_PERIODS = 24
+_LEAST_BLOCKS = 3
 _RESAMPLES = 1999
 _FLOATS_AT_ONCE = 2**21
 
@@ -29,14 +30,10 @@ class Bootstrap:
     def of(cls, series: np.ndarray, measure: Measure, pairs: np.ndarray, seed: int) -> "Bootstrap":
         """Each row of `pairs` is two columns of (T, K) `series`, to subtract. A second column of −1 stands for zero."""
         n_periods, n_series = series.shape
-        # Long blocks keep slowly fading volatility together. Studentising makes up for there being few.
-        length = round(n_periods**0.5)
-        n_blocks = n_periods // length
         centre = series.mean(axis=0)
-        wrapped = np.concatenate([series, series[: length - 1]]) - centre
-        sums = (np.cumsum(np.vstack([np.zeros(n_series), wrapped**power]), axis=0) for power in (1, 2))
-        first, second = ((total[length:] - total[:-length]) / length for total in sums)
-
+        length = _block_length(series, measure, pairs)
+        n_blocks = n_periods // length
+        first, second = _block_moments(series - centre, length)
         values, variances = _contrasts(first[None], second[None], centre, measure, pairs)
         # Deviations from their own mean understate the spread of blocks, here as in each resample.
         errors = np.sqrt(variances[0] / (n_periods / length - 1))
@@ -65,6 +62,27 @@ class Bootstrap:
     def margins(self, level: float) -> np.ndarray:
         """Half-widths of symmetric intervals."""
         return np.quantile(self.null, level, axis=0, method="higher") * self.errors
+
+
+def _block_moments(centred: np.ndarray, length: int) -> list[np.ndarray]:
+    """The mean and the mean square of the block that starts at each date, wrapping round."""
+    wrapped = np.concatenate([0 * centred[:1], centred, centred[: length - 1]])
+    totals = (np.cumsum(wrapped**power, axis=0) for power in (1, 2))
+    return [(total[length:] - total[:-length]) / length for total in totals]
+
+
+def _block_length(series: np.ndarray, measure: Measure, pairs: np.ndarray) -> int:
+    """√T, and more if such blocks vary more than independent periods would.
+
+    Long blocks keep slowly fading volatility together, and studentising makes up for there being few.
+    """
+    centre, base = series.mean(axis=0), round(len(series) ** 0.5)
+    short, long = (
+        length * _contrasts(*(x[None] for x in _block_moments(series - centre, length)), centre, measure, pairs)[1][0]
+        for length in (1, base)
+    )
+    persistence = np.mean(long[short > 1e-12] / short[short > 1e-12]) if (short > 1e-12).any() else 1
+    return int(np.clip(base * persistence**2, base, len(series) // _LEAST_BLOCKS))
 
 
 def _contrasts(

@@ -39,7 +39,8 @@ def schedules(
     n_periods, longest = len(table.dates), max(firsts.values())
     if longest >= n_periods:
         raise InputError(
-            f"a window of {longest} is too long for {n_periods} periods of data, as it leaves none to test on: use a shorter window"
+            f"a window of {longest} is too long for {n_periods} periods of data, "
+            "as it leaves none to test on: use a shorter window"
         )
     missing = np.isnan(table.values)
     gaps_before = (

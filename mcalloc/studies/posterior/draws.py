@@ -101,6 +101,7 @@ class Draws(Result):
             return None
         worst = unmixed.sort_values("ess").iloc[0]
         return (
-            f"the chains have not mixed: {worst['parameter']} has R-hat {worst['r_hat']:.2f} and {worst['ess']:.0f} effective "
-            f"draws, where at most {_WORST_R_HAT} and at least {_LEAST_EFFECTIVE_DRAWS} are needed. Raise n_draws and n_burn"
+            f"the chains have not mixed: {worst['parameter']} has R-hat {worst['r_hat']:.2f} and "
+            f"{worst['ess']:.0f} effective draws, where at most {_WORST_R_HAT} and at least "
+            f"{_LEAST_EFFECTIVE_DRAWS} are needed. Raise n_draws and n_burn"
         )

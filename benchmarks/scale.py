@@ -1,0 +1,158 @@
+"""Whole processes: the commands, first calls, peak memory, and how time grows with size."""
+
+import functools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import mcalloc as mc
+from benchmarks import inputs, reference
+from benchmarks.headline import STUDY_SIZES
+from benchmarks.inputs import RISK_AVERSION
+from benchmarks.workload import duration
+from mcalloc import charts
+
+_SETUP = """
+import time, mcalloc as mc
+from benchmarks import inputs
+rule = mc.MeanVariance(0.5)
+three = {"sample": mc.Strategy(rule), "shrunk": mc.Strategy(rule, mc.LedoitWolf()), "bayes": mc.Strategy(rule, mc.Bayes())}
+market, shrunk = mc.GaussianMarket.equicorrelated(8), mc.Strategy(mc.MinVariance(), mc.LedoitWolf())
+"""
+_SKFOLIO_GRID = """
+import mcalloc as mc, sys
+from benchmarks.rivals import with_skfolio
+returns = mc.read_returns(sys.argv[1]).to_numpy()
+with_skfolio.window_sweep(returns, ["ledoit_wolf"], [60, 120, 240], n_jobs=-1)
+"""
+
+
+def report(figures: dict[str, Any], only: str, out: Path) -> Iterator[str]:
+    yield "| Whole process | Time | Peak memory |"
+    yield "| --- | --: | --: |"
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, arguments, warm in _processes(scratch):
+            if re.search(only, title):
+                with tempfile.TemporaryDirectory() as cache:
+                    figures[title] = [_process(arguments, cache) for _ in range(1 + warm)][-1]
+                yield f"| {title} | {duration(figures[title]['seconds'])} | {figures[title]['megabytes']:.0f} MB |"
+    if re.search(only, "scaling plot"):
+        yield from _scaling(figures, out)
+
+
+def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
+    """A title, Python's arguments, and whether to run once beforehand to fill the compilation cache."""
+
+    def command(*arguments: Any) -> list[str]:
+        return ["-m", "mcalloc", *map(str, arguments), "--out", f"{scratch}/{arguments[0]}"]
+
+    def program(line: str) -> list[str]:
+        return ["-c", _SETUP + line]
+
+    yield "`mcalloc --help`", ["-m", "mcalloc", "--help"], False
+    yield "`mcalloc study`, empty cache", command("study"), False
+    yield "`mcalloc study`, warm cache", command("study"), True
+    if industries := inputs.panel_file("ff_industries_monthly.csv"):
+        yield "`mcalloc compare`, 48 industries, empty cache", command("compare", industries), False
+        yield "`mcalloc compare`, 48 industries, warm cache", command("compare", industries), True
+    if ragged := inputs.panel_file("sp500_members_2013_2018_daily_prices.csv"):
+        yield (
+            "`mcalloc compare`, 640 ragged stocks, monthly, warm cache",
+            command("compare", ragged, "--rebalance", "monthly"),
+            True,
+        )
+    yield (
+        "Imports and set-up for the rows below",
+        program("mc.backtest, mc.opportunity_cost, inputs.industries()"),
+        False,
+    )
+    yield (
+        "First `backtest`, three strategies, N=48",
+        program("mc.backtest(inputs.industries(), three, 120).summary()"),
+        False,
+    )
+    for n_reps in (20_000, 1_000_000, 10_000_000, 100_000_000):
+        line = f"mc.opportunity_cost(market, mc.Strategy(rule), 40, 0.5, {n_reps}).summary()"
+        yield f"`opportunity_cost`, N=8, {n_reps:,} repetitions", program(line), False
+    yield (
+        "First `opportunity_cost`, three strategies, N=8",
+        program("mc.opportunity_cost(market, three, 40, 0.5).summary()"),
+        False,
+    )
+    yield (
+        "`backtest`, 452 stocks, daily, ten years",
+        program("mc.backtest(inputs.stocks(), shrunk, 252).summary()"),
+        False,
+    )
+
+
+def _process(arguments: list[str], cache: str) -> dict[str, float]:
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *arguments],
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"python {' '.join(arguments)} failed")
+    # Linux counts peak memory in kilobytes, and macOS in bytes.
+    return {
+        "seconds": time.perf_counter() - start,
+        "megabytes": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3),
+    }
+
+
+def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:
+    from matplotlib.figure import Figure
+
+    market = inputs.gaussian(8)
+    pairs, shrunk = inputs.sample_and_bayes(market), inputs.strategy("minimum variance", "Ledoit-Wolf")
+    ours = functools.partial(
+        mc.opportunity_cost, market.ours, dict(enumerate(p.ours for p in pairs)), STUDY_SIZES, RISK_AVERSION
+    )
+    theirs = functools.partial(
+        reference.opportunity_cost, market.theirs, [p.theirs for p in pairs], STUDY_SIZES, RISK_AVERSION
+    )
+    panel = inputs.synthetic(54_120, 48)
+    curves = {
+        ("repetitions", "mcalloc"): (ours, [200, 2_000, 20_000, 200_000, 2_000_000]),
+        ("repetitions", "NumPy"): (theirs, [200, 2_000, 20_000]),
+        ("dates", "mcalloc"): (lambda n: mc.backtest(panel[: n + 120], shrunk.ours, 120), [540, 5_400, 54_000]),
+        ("dates", "NumPy"): (
+            lambda n: reference.backtest(panel[: n + 120].to_numpy(), shrunk.theirs, 120),
+            [540, 5_400, 54_000],
+        ),
+    }
+    rows = []
+    with mc.configure(progress=False):
+        compiling = timeit.timeit(lambda: ours(200), number=1)
+        for (unit, name), (run, counts) in curves.items():
+            rows += [(unit, name, n, min(timeit.repeat(functools.partial(run, n), number=1, repeat=3))) for n in counts]
+    table = pd.DataFrame(rows, columns=["unit", "contender", "count", "seconds"])
+    figures["scaling"] = {"points": rows, "compiling": compiling}
+
+    figure = Figure((9, 3.4), layout="constrained")
+    titles = {"repetitions": "Opportunity cost, N=8, six sizes", "dates": "Ledoit-Wolf backtest, N=48"}
+    for ax, (unit, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        charts.lines(
+            table[table["unit"] == unit], "count", "seconds", "contender", ax, log="xy", labels=(unit, "seconds, warm")
+        )
+        ax.set_title(title, fontsize="medium")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    figure.savefig(out / "scaling.png", dpi=110)
+
+    largest = table[table["unit"] == "repetitions"].groupby("contender").last()
+    each = largest["seconds"] / largest["count"]
+    yield f"\nCompiling takes {duration(compiling)}, and pays off from {np.round(compiling / (each['NumPy'] - each['mcalloc']), -3):,.0f} repetitions."
