@@ -71,8 +71,9 @@ class Bayes(AbstractEstimator):
         posterior = prior.updated(sample)
         mean, cov = posterior.predictive()
         too_few = fail_if(posterior.cov_strength <= len(mean) + 1, Status.TOO_FEW_OBSERVATIONS)
+        unlisted = len(mean) - sample.n_assets
         diagnostics = {
-            "intensity": prior.cov_strength / posterior.cov_strength,
+            "intensity": (prior.cov_strength - unlisted) / (posterior.cov_strength - unlisted),
             "mean_intensity": prior.mean_strength / posterior.mean_strength,
         }
         return Moments(mean, Dense.of(cov, sample.ones), diagnostics, first_failure(status, too_few))

@@ -98,7 +98,8 @@ class NIW(Block):
     def sample(self, key: PRNGKeyArray) -> MeanAndCov:
         """One draw of μ and Σ. Use `jax.vmap` over keys for many."""
         dtype = jnp.result_type(bare(self._cov))
-        mean, root = self.prepared(dtype, len(bare(self._mean))).sampler().draw(KeyNoise(key, dtype))
+        sampler = self.prepared(dtype, len(bare(self._mean))).sampler()
+        mean, root = sampler.draw(KeyNoise(key=key, dtype=dtype))
         return MeanAndCov(mean, root.T @ root)
 
 

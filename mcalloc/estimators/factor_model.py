@@ -25,7 +25,9 @@ class FactorModel(AbstractCovariance):
     def covariance(self, sample: Sample) -> Fit:
         dense = sample.covariance.dense()
         values, vectors = eigh(dense.matrix)
-        values, loadings = values[-self.n_factors :], vectors[:, -self.n_factors :] * sample.ones[:, None]
+        # Rounding leaves tiny loadings on a constant column, which would pass for a variance.
+        varies = dense.variances() > 0
+        values, loadings = values[-self.n_factors :], jnp.where(varies[:, None], vectors[:, -self.n_factors :], 0)
         common = (loadings * values[None, :]) @ loadings.T
         specific = dense.variances() - diagonal(common)
         specific = jnp.where(specific > negligible(specific.dtype) * dense.variances(), specific, 0)

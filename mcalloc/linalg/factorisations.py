@@ -64,7 +64,7 @@ def _eliminate(matrix: Matrix, vectors: Stacked) -> tuple[Stacked, Vector]:
 
     def clear_row(k: Integer | int, table: Array) -> Array:
         row = entry(table, k)
-        multipliers = jnp.where(jnp.arange(size) == k, 0, row) / entry(row, k)
+        multipliers = jnp.where(jnp.arange(size, dtype=jnp.int32) == k, 0, row) / entry(row, k)
         return table - outer(entry(table, k, axis=1), multipliers)
 
     table = jnp.concatenate([matrix, vectors])
@@ -95,7 +95,9 @@ def cholesky(matrix: Matrix) -> Matrix:
 
     def add_column(k: Integer, columns: Matrix) -> Matrix:
         remainder = entry(matrix, k) - entry(columns, k, axis=1) @ columns
-        return with_entry(columns, k, jnp.where(jnp.arange(size) >= k, remainder, 0) / jnp.sqrt(entry(remainder, k)))
+        return with_entry(
+            columns, k, jnp.where(jnp.arange(size, dtype=jnp.int32) >= k, remainder, 0) / jnp.sqrt(entry(remainder, k))
+        )
 
     return repeat(size, add_column, jnp.zeros_like(matrix)).T
 

@@ -62,7 +62,7 @@ class AbstractRule(Method):
             weights, status = self.allocation(narrow, position and Position(*map(listed.narrow, position)))
             return Allocation(jnp.where(status == 0, listed.widen(weights), jnp.nan), status)
         result = self.allocate(moments) if position is None else self.reallocate(moments, position)
-        weights, status = result if isinstance(result, Allocation) else (jnp.asarray(result), 0)
+        weights, status = result if isinstance(result, Allocation) else (jnp.asarray(result), jnp.int32(0))
         if weights.shape != moments.mean.shape:
             raise InputError(f"{type(self).__name__} gave weights of shape {weights.shape}, not {moments.mean.shape}")
         finite = jnp.isfinite(weights.sum())

@@ -67,9 +67,12 @@ class Constraints(Block):
             None if turnover_penalty is None else number(turnover_penalty, "turnover_penalty", within=(0, np.inf))
         )
 
-    def check(self, assets: list[Hashable]) -> None:
+    def _check_lengths(self, assets: list[Hashable]) -> None:
         check_length(self.lower, "the lower bound", assets)
         check_length(self.upper, "the upper bound", assets)
+
+    def check(self, assets: list[Hashable]) -> None:
+        self._check_lengths(assets)
         if is_known(self):
             groups = {
                 name: (g.members, g.lower, g.upper) for name, g in zip(self.group_names, self.groups, strict=True)
@@ -91,6 +94,7 @@ class Constraints(Block):
         v is the average variance. `equality` is one more row, and the value that it must take.
         """
         ones, dense = moments.ones, moments.covariance.dense()
+        self._check_lengths(list(range(len(ones))))  # a rule called on bare arrays has not been bound
         one = jnp.ones_like(ones[0])
         rows = [(ones, one, one), *((g.members * ones, g.lower, g.upper) for g in self.groups)]
         rows += [] if equality is None else [(equality[0], equality[1], equality[1])]

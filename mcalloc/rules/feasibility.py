@@ -1,7 +1,7 @@
 """Refusing constraints that no portfolio can meet, before any work is done."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,8 +53,8 @@ class Limits(NamedTuple):
         parts += [f"the {side} bounds" for side in ("lower", "upper") if np.isfinite(getattr(limits, side)).any()]
         return f"no weights that sum to 1 meet {' and '.join(parts)}"
 
-    def _or_else(self, **looser: object) -> "Limits":
-        candidate = self._replace(**looser)  # type: ignore[arg-type]
+    def _or_else(self, **looser: Any) -> "Limits":
+        candidate = self._replace(**looser)
         return self if candidate._feasible() else candidate
 
     def _feasible(self) -> bool:

@@ -80,7 +80,7 @@ class Problem(eqx.Module):
 
     def net_linear(self, face: Face) -> Vector:
         """q, less the slope of the turnover penalty on this face."""
-        if self.holdings is None:
+        if self.holdings is None or self.penalty is None:
             return self.linear
         return self.linear - self.penalty * _side(face.low[: self.size] >= self.holdings, self.linear)
 
@@ -165,7 +165,7 @@ def _solve_free(hessian: Matrix, free: Mask, vectors: Array, stiffened: bool) ->
             .at[jnp.where(free, rank, slots)]
             .set(jnp.arange(size, dtype=jnp.int32), mode="drop")
         )
-        small = masked(hessian[chosen][:, chosen], jnp.arange(slots) <= rank[-1], vectors[:, chosen])
+        small = masked(hessian[chosen][:, chosen], jnp.arange(slots, dtype=rank.dtype) <= rank[-1], vectors[:, chosen])
         return jnp.where(free[None, :], small[:, jnp.clip(rank, 0, slots - 1)], 0)
 
     # Bounded portfolios hold few assets, and a solve costs the cube of its size.
