@@ -1,0 +1,1 @@
+"""mcalloc's estimators inside other libraries. Each module imports its library, so import only the one you use."""
