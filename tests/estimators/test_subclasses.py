@@ -1,0 +1,74 @@
+"""A user's own estimator, mean and rule."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import mcalloc as mc
+from mcalloc.sample import Rows, sample_of
+
+
+class Median(mc.AbstractMean):
+    def mean(self, sample):
+        return jnp.median(sample.rows, axis=0)
+
+
+class Unbiased(mc.AbstractCovariance):
+    def covariance(self, sample):
+        return jnp.cov(sample.rows.T)
+
+
+class Recent(mc.AbstractEstimator):
+    def estimate(self, sample):
+        return sample.rows[-1], jnp.diag(sample.rows.var(axis=0))
+
+
+class Ranked(mc.AbstractRule):
+    def allocate(self, moments):
+        ranks = jnp.argsort(jnp.argsort(moments.mean / jnp.diag(moments.cov))) + 1.0
+        return ranks / ranks.sum()
+
+
+class Short(mc.AbstractRule):
+    def allocate(self, moments):
+        return moments.mean[1:]
+
+
+STRATEGY = mc.Strategy(Ranked(), mc.PlugIn(Median(), Unbiased()))
+
+
+def ranked(rows):
+    ranks = np.argsort(np.argsort(np.median(rows, axis=-2) / rows.var(axis=-2))) + 1
+    return ranks / ranks.sum(axis=-1, keepdims=True)
+
+
+def test_subclasses_see_exact_rows_in_a_stack(make_returns):
+    stack = make_returns(63, 5).to_numpy().reshape(3, 21, 5)
+    np.testing.assert_allclose(mc.allocate(stack, STRATEGY), ranked(stack))
+    np.testing.assert_array_equal(mc.estimate(stack[0], Recent()).mean, stack[0, -1])
+
+
+def test_subclasses_never_see_unlisted_assets(x64, make_returns):
+    rows, listed = make_returns(21, 5).to_numpy(), np.array([1, 0, 1, 1, 0], bool)
+    weights, status = jax.jit(
+        lambda x: STRATEGY.allocation(dataclasses.replace(sample_of(Rows(x), 1.0 * listed), n_listed=3))
+    )(rows)
+    assert status == mc.Status.OK
+    np.testing.assert_allclose(weights[listed], ranked(rows[:, listed]))
+    np.testing.assert_array_equal(weights[~listed], 0)
+
+
+def test_a_users_singular_covariance_is_caught(x64, make_returns):
+    stack = make_returns(1000, 5).to_numpy().reshape(200, 5, 5)
+    statuses = jax.vmap(mc.Strategy(mc.MinVariance(), Unbiased()))(stack).status
+    np.testing.assert_array_equal(statuses, mc.Status.SINGULAR)
+
+
+def test_misuse_is_named(make_returns):
+    with pytest.raises(mc.InputError, match="Short gave weights of shape"):
+        mc.allocate(make_returns(21, 5), mc.Strategy(Short()))
+    with pytest.raises(mc.InputError, match="bare rows"):
+        mc.Exponential(5, Unbiased())
