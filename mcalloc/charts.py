@@ -39,8 +39,8 @@ def lines(
     for number, (name, rows) in enumerate(table.groupby(by, sort=False)):
         rows = rows.sort_values(x) if ordered else rows
         colour, turn = COLOURS[number % len(COLOURS)], number // len(COLOURS)
-        marker = _MARKERS[number % len(_MARKERS)] if len(rows) <= 30 else None
-        style = {"marker": marker, "markersize": 4, "linewidth": 1.4, "linestyle": ("-", "--", ":")[turn % 3]}
+        marker, width = (_MARKERS[number % len(_MARKERS)], 1.4) if len(rows) <= 30 else (None, 1.0)
+        style = {"marker": marker, "markersize": 4, "linewidth": width, "linestyle": ("-", "--", ":")[turn % 3]}
         handles += ax.plot(rows[x], rows[y], color=colour, **style)  # type: ignore[arg-type]
         names.append(literal(name))
         if error:
@@ -104,7 +104,8 @@ def points(table: pd.DataFrame, x: str, y: str, label: str, ax: "Axes | None" = 
 
 def histograms(draws: Mapping[str, np.ndarray], axis_label: str, ax: "Axes | None" = None) -> "Axes":
     ax = _axes(ax, (axis_label, "density"))
-    edges = np.linspace(*np.quantile(np.concatenate(list(draws.values())), [0.0005, 0.9995]), 51)
+    low, high = np.quantile(np.concatenate(list(draws.values())), [0.0005, 0.9995])
+    edges = np.linspace(low, high, 51)
     handles = [
         ax.stairs(np.histogram(values, edges, density=True)[0], edges, color=colour, linewidth=1.4)
         for values, colour in zip(draws.values(), COLOURS, strict=False)

@@ -1,6 +1,7 @@
 """Settings for a process that is mcalloc's own, which the library must not impose on a host program."""
 
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Iterator
@@ -15,10 +16,14 @@ def own_process() -> Iterator[None]:
     handler = signal.getsignal(signal.SIGINT)
     if handler is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Importing and tracing make many lasting objects, which the collector would search again and again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
     try:
         enable_compilation_cache()
         yield
     finally:
+        gc.set_threshold(*thresholds)
         signal.signal(signal.SIGINT, handler)
 
 

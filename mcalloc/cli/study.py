@@ -1,11 +1,14 @@
 """`mcalloc study`."""
 
-import sys
 from pathlib import Path
 
+import mcalloc as mc
 from mcalloc.cli.process import own_process
 from mcalloc.cli.terminal import say, say_paragraph, say_table
 from mcalloc.report.output import Destination
+
+# With fewer repetitions, sections come quickly enough to show progress themselves.
+_LONG_RUN = 500_000
 
 
 @own_process()
@@ -23,6 +26,7 @@ def run(data: Path | None, out: Path, reps: int, seed: int) -> None:
             say_paragraph(section.finding)
 
     destination, panels = Destination(out), load_panels(data)
-    say(f"Running the study on {f'the panels in {data}' if data else 'the bundled panels'}.\n", sys.stderr)
-    destination.publish(as_files(run_study(panels, reps, seed, show)))
+    with mc.configure(progress=reps >= _LONG_RUN):
+        report = run_study(panels, reps, seed, show)
+    destination.publish(as_files(report))
     say(f"Wrote {destination.folder / PAGE}, with its tables and figures beside it.")

@@ -84,7 +84,11 @@ def wealth(table: pd.DataFrame, paths: pd.DataFrame) -> Section:
             "the highest wealth so far. Where volatility is well above what the strategy predicted, it has been "
             "fitting noise.",
             Figure("wealth", "The growth of 1.", [lambda ax: chart("wealth", ax=ax, log="y", labels=("", "wealth"))]),
-            Figure("drawdown", "Drawdown.", [lambda ax: chart("drawdown", ax=ax, labels=("", "drawdown (%)"))]),
+            Figure(
+                "drawdown",
+                "Drawdown, in the same colours.",
+                [lambda ax: chart("drawdown", ax=ax, labels=("", "drawdown (%)"), legend=False)],
+            ),
             Table(
                 "paths",
                 "Return and risk, annualised. The file has the return, wealth and drawdown on every date.",
@@ -103,6 +107,8 @@ def trading(table: pd.DataFrame) -> Section:
     ]
     rows = table[table["window"] != "expanding"].astype({"window": int})
     if rows["window"].nunique() > 1:
+        if len(flat := rows[rows["strategy"] == BENCHMARK]) == 1:
+            rows = pd.concat([rows.drop(flat.index), *(flat.assign(window=w) for w in rows["window"].unique())])
         rows = _leaders(table)[["strategy"]].merge(rows).assign(percent=lambda x: 100 * x["volatility"])
         panes = [
             functools.partial(

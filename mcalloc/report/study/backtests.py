@@ -45,7 +45,7 @@ def _both_ways(
 
 def _least_variance(covariances: Mapping[str, mc.AbstractCovariance], *, long_only: bool = False) -> Strategies:
     rule = mc.MinVariance(bounds=(0, None) if long_only else None)
-    return {name + ", long only" * long_only: mc.Strategy(rule, mc.PlugIn(cov=c)) for name, c in covariances.items()}
+    return {name + " (long only)" * long_only: mc.Strategy(rule, mc.PlugIn(cov=c)) for name, c in covariances.items()}
 
 
 def _against(outcome: _Outcome, name: str, benchmark: Hashable, window: int, measure: str, seed: int) -> str:
@@ -150,9 +150,10 @@ def mean_variance(setting: Setting) -> Section:
 
 def newer_estimators(setting: Setting) -> Section:
     panel = setting.panels.industries
-    newer = {"single factor": mc.SingleFactor(), "quadratic inverse": mc.QuadraticInverse()}
-    free = _least_variance(COVARIANCES | newer)
-    held = _least_variance({name: COVARIANCES[name] for name in (SAMPLE, LEDOIT_WOLF)} | newer, long_only=True)
+    covariances = COVARIANCES | {"single factor": mc.SingleFactor(), "quadratic inverse": mc.QuadraticInverse()}
+    free = _least_variance(covariances)
+    # A constrained strategy takes three times as long to compile, so one of each generation stands for the rest.
+    held = _least_variance({name: covariances[name] for name in (SAMPLE, LEDOIT_WOLF, "single factor")}, long_only=True)
     backtest = mc.backtest(
         panel.simple,
         {**free, **held, EQUAL: mc.Strategy(mc.EqualWeight())},
@@ -175,10 +176,10 @@ def newer_estimators(setting: Setting) -> Section:
             "Single-factor shrinkage aims at a market model. Quadratic-inverse shrinkage corrects each eigenvalue "
             "by its own amount. Forbidding short sales is a third remedy, since it rules out the large offsetting "
             f"bets that errors invite: it takes the sample portfolio's volatility from {volatility[SAMPLE]} to "
-            f"{volatility[f'{SAMPLE}, long only']}. Leverage is the sum of the weights' sizes.",
+            f"{volatility[f'{SAMPLE} (long only)']}. Leverage is the sum of the weights' sizes.",
             Figure("newer_estimators", f"Minimum variance and 1/N on {panel.name}, with 95% intervals.", [chart]),
             Table("newer_estimators", "Annualised. Paired tests can part strategies whose intervals overlap.", table),
         ],
         f"On {panel.name}, {best} has the lowest volatility, {volatility[best]} against {volatility[EQUAL]} for 1/N. "
-        + (f"It cannot be told from {'; '.join(tied)}." if tied else "Its lead over every other is beyond chance."),
+        + (f"It cannot be told from {in_words(tied)}." if tied else "Its lead over every other is beyond chance."),
     )

@@ -63,7 +63,11 @@ def run_study(panels: StudyPanels, n_reps: int, seed: int, on_section: Callable[
     # Most of the time goes to compiling, which frees the interpreter for another section's tracing.
     pool = ThreadPoolExecutor(min(engine.current_settings().n_threads, _MOST_AT_ONCE))
     try:
-        futures = [pool.submit(contextvars.copy_context().run, make, setting) for make in SECTIONS]
+        # The last section is the slowest, so it starts first.
+        slowest, *others = (
+            pool.submit(contextvars.copy_context().run, make, setting) for make in (SECTIONS[-1], *SECTIONS[:-1])
+        )
+        futures = [*others, slowest]
         for number, future in enumerate(futures, 1):
             on_section(number, future.result())
             for figure in future.result().figures:

@@ -11,7 +11,7 @@ from mcalloc.report.cells import in_words, shown
 from mcalloc.report.document import Figure, Section, Table
 from mcalloc.report.study.setting import COVARIANCES, LEDOIT_WOLF, SAMPLE, SCHAFER_STRIMMER, Setting
 
-_SPECTRUM_ROWS = 30
+_SPECTRUM_SAMPLES, _SPECTRUM_ROWS = 1_000, 30
 _LOSS_SIZES = (20, 40, 80)
 _LOSSES = {"frobenius": "Frobenius loss", "stein": "Stein loss", "min_variance": "portfolio variance over the best"}
 
@@ -22,12 +22,14 @@ def _market() -> mc.GaussianMarket:
 
 def conditioning(setting: Setting) -> Section:
     sectors, stocks, industries = setting.all_panels
+    # James-Stein keeps the sample covariance, so one compilation serves both.
+    estimators: dict[str, mc.AbstractEstimator] = {**COVARIANCES, SAMPLE: mc.PlugIn(mc.JamesStein())}
     intensities, conditions = [], []
     for panel, windows in ((sectors, ()), (stocks, (104, 60)), (industries, (120, 60))):
         n_periods, n_assets = panel.returns.shape
-        for window in (n_periods, *(window for window in windows if window < n_periods)):
+        for window in (n_periods, *(window for window in windows if n_assets < window < n_periods)):
             rows = panel.returns.iloc[:window]
-            fits = {name: mc.estimate(rows, cov, allow_singular=True) for name, cov in COVARIANCES.items()}
+            fits = {name: mc.estimate(rows, estimator) for name, estimator in estimators.items()}
             conditions.append(
                 {"panel": panel.name, "window": window, "assets_to_periods": n_assets / window}
                 | {name: fit.condition_number for name, fit in fits.items()}
@@ -35,7 +37,7 @@ def conditioning(setting: Setting) -> Section:
             if window == n_periods:
                 found = {name: fit.diagnostics["intensity"] for name, fit in fits.items() if name != SAMPLE}
                 found[f"{SCHAFER_STRIMMER} variances"] = fits[SCHAFER_STRIMMER].diagnostics["variance_intensity"]
-                found["James-Stein mean"] = mc.estimate(rows, mc.PlugIn(mc.JamesStein())).diagnostics["mean_intensity"]
+                found["James-Stein mean"] = fits[SAMPLE].diagnostics["mean_intensity"]
                 intensities.append({"panel": panel.name, "window": window} | found)
     worst = max(conditions, key=lambda row: row[SAMPLE])
     return Section(
@@ -59,27 +61,29 @@ def conditioning(setting: Setting) -> Section:
 
 
 def spectrum(setting: Setting) -> Section:
-    market = _market()
-    rows = np.random.default_rng(setting.seed).multivariate_normal(market.mean, market.cov, _SPECTRUM_ROWS)
-    spectra = {name: mc.estimate(rows, COVARIANCES[name]).eigenvalues for name in (SAMPLE, LEDOIT_WOLF)}
-    spectra["true"] = np.linalg.eigvalsh(market.cov)[::-1]
-    table = pd.DataFrame({"rank": 1 + np.arange(rows.shape[1])} | spectra)
-    ratios = {name: shown(values[0] / values[-1]) for name, values in spectra.items()}
+    market, shape = _market(), (_SPECTRUM_SAMPLES, _SPECTRUM_ROWS)
+    samples = np.random.default_rng(setting.seed).multivariate_normal(market.mean, market.cov, shape)
+    spectra = {name: mc.estimate(samples, COVARIANCES[name]).eigenvalues for name in (SAMPLE, LEDOIT_WOLF)}
+    spectra["true"] = np.linalg.eigvalsh(market.cov)[None, ::-1]
+    # One sample alone can be lucky, and show the opposite of what is usual.
+    table = pd.DataFrame({name: np.median(values, axis=0) for name, values in spectra.items()})
+    table.insert(0, "rank", table.index + 1)
+    ratios = {name: shown(np.median(values[:, 0] / values[:, -1])) for name, values in spectra.items()}
     chart = functools.partial(
         charts.lines, table.melt("rank"), "rank", "value", "variable", log="y", labels=("rank", "eigenvalue")
     )
-    caption = f"Eigenvalues from one simulated sample of {_SPECTRUM_ROWS} periods. Market: {market.description}."
+    caption = f"Median eigenvalues of {_SPECTRUM_SAMPLES:,} simulated samples of {_SPECTRUM_ROWS} periods."
     return Section(
         "A sample distorts the eigenvalues",
         [
             "Each eigenvalue is the variance of one mix of the assets. In a short sample some mixes look safer than "
             "they are, by luck, and those are the ones that an optimiser buys. A simulated market shows this, "
             "because its true covariance is known.",
-            Figure("spectrum", caption, [chart]),
+            Figure("spectrum", f"{caption} Market: {market.description}.", [chart]),
             Table("spectrum", caption, table),
         ],
-        f"The true condition number is {ratios['true']}. One sample puts it at {ratios[SAMPLE]}, and Ledoit-Wolf "
-        f"at {ratios[LEDOIT_WOLF]}.",
+        f"The true condition number is {ratios['true']}. The median sample puts it at {ratios[SAMPLE]}, and "
+        f"Ledoit-Wolf at {ratios[LEDOIT_WOLF]}.",
     )
 
 
@@ -111,7 +115,7 @@ def covariance_loss(setting: Setting) -> Section:
                 for name in (LEDOIT_WOLF, SCHAFER_STRIMMER)
                 for loss, label in _LOSSES.items()
             ],
-            Table("covariance_loss", caption, table),
+            Table("covariance_loss", "The losses, and their gaps to the sample's on the same draws.", table),
         ],
         f"For the portfolio's variance, Ledoit-Wolf is {verdicts[LEDOIT_WOLF, 'min_variance']}.",
     )
