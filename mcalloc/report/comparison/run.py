@@ -62,13 +62,16 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         periods_per_year=chosen.periods_per_year,
     )
     excess = returns.sub(backtest._risk_free, axis="index")
+    summary = _summary(backtest, chosen, rank_by, is_ragged=bool(returns.isna().any(axis=None)))
+    # Best first and 1/N last, as in the other charts, so that each strategy keeps its colour.
+    in_order = {name: named[name] for name in sorted(summary["strategy"], key=lambda name: name == BENCHMARK)}
     return Comparison(
         backtest,
-        _summary(backtest, chosen, str(rank_by), is_ragged=bool(returns.isna().any(axis=None))),
+        summary,
         _weights_now(returns, backtest._risk_free, named, chosen.windows),
         str(rank_by),
         [*notes, *_assumptions(chosen, named, backtest)],
-        simulate(excess, named, chosen) if chosen.simulate else None,
+        simulate(excess, in_order, chosen) if chosen.simulate else None,
         files,
     )
 
@@ -139,7 +142,16 @@ def _assumptions(options: Options, strategies: dict[str, mc.Strategy], backtest:
 
 
 def _in_short(name: str, value: Any) -> str:
-    words = name.replace("_", " ")
+    if name == "bounds":
+        return f"each weight {_between(*value)}"
+    if name == "asset_bounds":
+        return "; ".join(f"{asset} {_between(*pair)}" for asset, pair in value.items())
     if name == "groups" and isinstance(value, dict):
-        return "; ".join(f"group {key} from {group.lower:g} to {group.upper:g}" for key, group in value.items())
-    return words if value is True or name == "groups" else f"{words} {value}"
+        return "; ".join(f"group {key} {_between(group.lower, group.upper)}" for key, group in value.items())
+    return name.replace("_", " ") + f" {value}" * (name not in ("long_only", "groups"))
+
+
+def _between(low: float | None, high: float | None) -> str:
+    ends = {"at least": low, "at most": high}
+    stated = [f"{words} {end:g}" for words, end in ends.items() if end is not None and np.isfinite(end)]
+    return " and ".join(stated) or "free"

@@ -153,5 +153,5 @@ def weights(table: pd.DataFrame, by_cell: pd.DataFrame) -> Section:
     ]
     if largest["weight"].notna().all():
         chart = functools.partial(charts.bars, 100 * largest.set_index("asset"), axis_label="weight (%)")
-        parts.insert(1, Figure("weights", f"The largest positions of {label}.", [chart], 1 + 0.18 * len(largest)))
+        parts.insert(1, Figure("weights", f"The largest positions of {label}.", [chart], 1 + 0.16 * len(largest)))
     return Section("Today's weights", parts)

@@ -35,6 +35,6 @@ def benchmark_verdict(table: pd.DataFrame) -> str:
     for measure, name in MEASURES.items():
         gaps = rivals.loc[rivals[f"{measure}_p_adjusted"] <= SIGNIFICANCE, f"{measure}_diff"]
         sides = {"higher": (gaps > 0).sum(), "lower": (gaps < 0).sum()}
-        found = [f"{side} in {count}" for side, count in sides.items() if count]
-        counts.append(f"the {name} is clearly {in_words(found or ['different in none'])}")
-    return f"In {len(rivals)} comparisons with {BENCHMARK}, {', and '.join(counts)}."
+        found = [f"{side} in {count} of {len(rivals)}" for side, count in sides.items() if count]
+        counts.append(f"the {name} is clearly {in_words(found)}" if found else f"the {name} never clearly differs")
+    return f"Against {BENCHMARK}, {', and '.join(counts)}."
