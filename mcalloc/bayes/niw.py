@@ -99,7 +99,7 @@ class NIW(Block):
         """One draw of μ and Σ. Use `jax.vmap` over keys for many."""
         dtype = jnp.result_type(bare(self._cov))
         sampler = self.prepared(dtype, len(bare(self._mean))).sampler()
-        mean, root = sampler.draw(KeyNoise(key=key, dtype=dtype))
+        mean, root = sampler.draw(KeyNoise(key, dtype))
         return MeanAndCov(mean, root.T @ root)
 
 

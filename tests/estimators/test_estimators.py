@@ -107,7 +107,7 @@ def test_float32_under_a_users_transforms_with_strict_promotion(make_returns):
 
 def test_published_implementations(shared_table):
     panel = shared_table("ff_industries_monthly.csv", index_col=0)
-    for row in shared_table("../expected/estimators.csv").itertuples():
+    for row in shared_table("../../expected/estimators.csv").itertuples():
         estimator, _ = ESTIMATORS["OAS" if row.method == "oas" else row.method.replace("_", " ")]
         cov = mc.estimate(panel.to_numpy()[row.first_row : row.stop_row], estimator).cov
         figures = np.trace(cov), cov[0, 1], np.linalg.cond(cov), 1 / np.linalg.inv(cov).sum()

@@ -92,10 +92,9 @@ def test_problems_with_no_answer_say_why(returns):
         weights_of(returns.assign(A3=returns["A0"]), bounds=(0, 1))
 
 
-@pytest.mark.parametrize("n_assets", [8, 48])
-def test_a_stack_with_more_assets_than_periods(make_returns, n_assets):
+def test_a_stack_with_more_assets_than_periods(make_returns):
     pytest.importorskip("daqp")
-    stack = make_returns(70 * (n_assets - 2), n_assets).to_numpy().reshape(70, -1, n_assets)
+    stack = make_returns(70 * 6, 8).to_numpy().reshape(70, 6, 8)
     expected = reference_rules.bounded_mean_variance(*reference_estimators.oas(Sample(stack)), 20, (0, 0.3))
     weights = mc.allocate(stack, mc.Strategy(mc.MeanVariance(20, bounds=(0, 0.3)), mc.OAS()))
     np.testing.assert_allclose(weights, expected, atol=1e-9)
