@@ -72,8 +72,11 @@ def draw(name, n, seed, *, plain=False, covariances=COVARIANCES):
     risk_aversion = 10 ** rng.uniform(-2, 2) / scale
     penalty = 0 if plain else rng.choice([0, 0.001, 0.03, 1]) * scale ** (2 if name in RULES[::2] else 1)
     holdings = [inside, rng.dirichlet(np.ones(n)) * ones, np.round(rng.normal(1 / n, 0.2, n), 1), np.zeros(n)]
+    # Holdings a rounding error away from a limit, or from zero, make two kinks with almost nothing between them.
+    kinks = np.nan_to_num([lower + 1e-15, upper - 1e-15, np.full(n, 1e-17)], posinf=1 / n, neginf=0)
+    holdings.append(kinks[rng.integers(3, size=n), np.arange(n)])
     guesses = [np.full(n, np.nan), rng.normal(0, 3, n), np.eye(n)[0], np.zeros(n), inside]
-    position = holdings[rng.integers(4)], guesses[rng.integers(5)]
+    position = holdings[rng.integers(5)], guesses[rng.integers(5)]
     limits = lower, upper, *groups, max(leverage, 1.0)
     return Case(mean * scale, cov * scale**2, ones, *limits, penalty, *position, risk_aversion, mean @ inside * scale)
 

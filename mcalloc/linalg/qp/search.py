@@ -170,7 +170,9 @@ def _descend(problem: Problem, levels: Levels, face: Face, done: Flag) -> tuple[
         levels = jnp.clip(levels, face.low, face.high)
 
         moved = jnp.abs(levels - now.levels).max() > problem.slack(levels)
-        settled = (now.settled | (blocker & now.released)) & ~moved
+        # A level that reaches another kink has not come back, however close the two are.
+        came_back = blocker & now.released & (trial.clipped == now.levels)
+        settled = (now.settled | came_back) & ~moved
         stalls = jnp.where(moved, 0, now.stalls + 1)
         at_minimum = ~blocked & jnp.all(_outside(problem, face) == _outside(problem, now.face))
         wrong = at_minimum & (trial.gain > 0) & ~settled
