@@ -65,7 +65,7 @@ def strategy(rule: str, estimator: str | Pair) -> Pair:
 
 def black_litterman(n_assets: int) -> Pair:
     weights, picks = np.full(n_assets, 1 / n_assets), np.eye(n_assets)[:2] - [[0], [1]] * np.eye(n_assets)[2]
-    ours = mc.BlackLitterman(weights, [mc.View(0, 0.01), mc.View({1: 1, 2: -1}, 0.002)], risk_aversion=2.5)
+    ours = mc.BlackLitterman(weights, [mc.View(0, 0.01), mc.View(pd.Series({1: 1, 2: -1}), 0.002)], risk_aversion=2.5)
     settings = {"market_weights": weights, "risk_aversion": 2.5, "picks": picks, "views": np.array([0.01, 0.002])}
     return Pair(ours, partial(estimators.black_litterman, **settings))  # type: ignore[arg-type]
 
@@ -90,7 +90,7 @@ def sample_and_bayes(market: Pair) -> list[Pair]:
 def synthetic(n_periods: int, n_assets: int) -> pd.DataFrame:
     """Seeded daily returns with three factors and fat tails."""
     rng = np.random.default_rng(n_periods + n_assets)
-    loadings = rng.normal([[1.0], [0], [0]], 0.4, (3, n_assets))
+    loadings = rng.normal([[1.0], [0.0], [0.0]], 0.4, (3, n_assets))
     own = rng.standard_t(5, (n_periods, n_assets)) * rng.uniform(0.005, 0.015, n_assets)
     return pd.DataFrame(
         3e-4 + own + rng.normal(0, 0.008, (n_periods, 3)) @ loadings, pd.bdate_range("2000", periods=n_periods)

@@ -26,7 +26,7 @@ _SETUP = """
 import time, mcalloc as mc
 from benchmarks import inputs
 rule = mc.MeanVariance(0.5)
-three = {"sample": mc.Strategy(rule), "shrunk": mc.Strategy(rule, mc.LedoitWolf()), "bayes": mc.Strategy(rule, mc.Bayes())}
+three = {k: mc.Strategy(rule, estimator) for k, estimator in enumerate([mc.PlugIn(), mc.LedoitWolf(), mc.Bayes()])}
 market, shrunk = mc.GaussianMarket.equicorrelated(8), mc.Strategy(mc.MinVariance(), mc.LedoitWolf())
 """
 _SKFOLIO_GRID = """
@@ -126,7 +126,7 @@ def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:
         reference.opportunity_cost, market.theirs, [p.theirs for p in pairs], STUDY_SIZES, RISK_AVERSION
     )
     panel = inputs.synthetic(54_120, 48)
-    curves = {
+    curves: dict[tuple[str, str], tuple[Any, list[int]]] = {
         ("repetitions", "mcalloc"): (ours, [200, 2_000, 20_000, 200_000, 2_000_000]),
         ("repetitions", "NumPy"): (theirs, [200, 2_000, 20_000]),
         ("dates", "mcalloc"): (lambda n: mc.backtest(panel[: n + 120], shrunk.ours, 120), [540, 5_400, 54_000]),
@@ -155,4 +155,5 @@ def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:
 
     largest = table[table["unit"] == "repetitions"].groupby("contender").last()
     each = largest["seconds"] / largest["count"]
-    yield f"\nCompiling takes {duration(compiling)}, and pays off from {np.round(compiling / (each['NumPy'] - each['mcalloc']), -3):,.0f} repetitions."
+    pays_off = np.round(compiling / (each["NumPy"] - each["mcalloc"]), -3)
+    yield f"\nCompiling takes {duration(compiling)}, and pays off from {pays_off:,.0f} repetitions."

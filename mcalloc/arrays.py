@@ -16,7 +16,7 @@ Vector: TypeAlias = Float[Array, " assets"]
 Mask: TypeAlias = Bool[Array, " assets"]
 Matrix: TypeAlias = Float[Array, "assets assets"]
 Returns: TypeAlias = Float[Array, "periods assets"]
-# A setting of a building block: NumPy float64 as stored, a JAX array once traced.
+# A field that holds NumPy on the host, and a JAX array once traced.
 Parameter: TypeAlias = Any
 
 State = TypeVar("State")

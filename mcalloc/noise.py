@@ -11,13 +11,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, UInt64
 
-from mcalloc.arrays import Integer, computed_once
+from mcalloc.arrays import Parameter, Integer, computed_once
 
 Shape = tuple[int, ...]
 
 
 class Noise(eqx.Module):
-    dtype: eqx.AbstractVar[Any]
+    state: Parameter
+    dtype: Any = eqx.field(static=True)
 
     @abc.abstractmethod
     def fold(self, index: int | Integer) -> "Noise":
@@ -35,22 +36,19 @@ class Noise(eqx.Module):
 
 
 class KeyNoise(Noise):
-    """`jax.random`, for blocks used in a caller's own program with the caller's key."""
-
-    key: PRNGKeyArray
-    dtype: Any = eqx.field(static=True)
+    """`jax.random`, for blocks used in a caller's own program whose key is the state."""
 
     def fold(self, index: int | Integer) -> "KeyNoise":
-        return KeyNoise(jax.random.fold_in(self.key, index), self.dtype)
+        return KeyNoise(jax.random.fold_in(self.state, index), self.dtype)
 
     def uniform(self, shape: Shape) -> Array:
-        return jax.random.uniform(self.key, shape, self.dtype)
+        return jax.random.uniform(self.state, shape, self.dtype)
 
     def normal(self, shape: Shape) -> Array:
-        return jax.random.normal(self.key, shape, self.dtype)
+        return jax.random.normal(self.state, shape, self.dtype)
 
     def chi_square(self, dof: Array) -> Array:
-        return jax.random.chisquare(self.key, dof, dtype=self.dtype)
+        return jax.random.chisquare(self.state, dof, dtype=self.dtype)
 
 
 class CounterNoise(Noise):
@@ -59,9 +57,6 @@ class CounterNoise(Noise):
     Everything here is branch-free arithmetic that a CPU vectorises. `jax.random` calls scalar
     logarithms, which costs ten times as much, and takes seconds to compile its gamma sampler.
     """
-
-    state: UInt64[Array, ""]
-    dtype: Any = eqx.field(static=True)
 
     def fold(self, index: int | Integer) -> "CounterNoise":
         # Scrambling twice keeps a child's state out of the numbers that its parent gives.

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcalloc.arrays import Returns
+from mcalloc.arrays import Parameter, Returns
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
 from mcalloc.block import entry_point
@@ -32,7 +32,7 @@ def update(table: Table, prior: NIW | None) -> tuple[NIW, Sample, NIW]:
 
 
 @entry_point
-def _update(model: Bayes, returns: Returns) -> Any:
+def _update(model: Bayes, returns: Parameter) -> Any:
     sample = sample_of(Rows(returns))
     prior, status = model.prior_for(sample)
     return prior, Sample(sample.count, sample.mean, sample.covariance), prior.updated(sample), status

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int
 
-from mcalloc.arrays import Matrix, Returns, Scalar, Vector, diagonal_matrix, outer, row_sums
+from mcalloc.arrays import Parameter, Matrix, Returns, Scalar, Vector, diagonal_matrix, outer, row_sums
 from mcalloc.bayes.niw import NIW
 from mcalloc.linalg import Dense, cholesky, solve_lower
 from mcalloc.noise import Noise
@@ -23,17 +23,17 @@ from mcalloc.sample import Sample
 class Parameters(NamedTuple):
     location: Vector
     scale: Matrix
-    dof: Scalar
+    dof: Parameter
 
 
 class StudentTModel(eqx.Module):
     prior: NIW  # on the location and the scale matrix
-    dofs: Float[Array, " grid"]  # equally likely beforehand
+    dofs: Parameter  # a grid, equally likely beforehand
     # Rows are packed in groups that miss the same assets, so that a group needs one factorisation.
-    patterns: Bool[Array, "patterns assets"]  # what is observed
-    pattern_of: Int[Array, " groups"]
-    rows: Float[Array, "groups slots assets"]  # zero where missing
-    used: Float[Array, "groups slots"]
+    patterns: Parameter  # (patterns, assets): what is observed
+    pattern_of: Parameter  # (groups,)
+    rows: Parameter  # (groups, slots, assets), zero where missing
+    used: Parameter  # (groups, slots)
 
     def sweep(self, noise: Noise, now: Parameters) -> Parameters:
         observed = self.patterns.astype(self.rows.dtype)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mcalloc.block import require_kind
@@ -25,7 +26,7 @@ def fitted_moments(table: Table, estimator: AbstractEstimator | None) -> tuple[A
     estimator = PlugIn(BayesStein(), QuadraticInverse()) if estimator is None else estimator
     require_kind(estimator, AbstractEstimator, "estimator", "PlugIn()")
     with jax.enable_x64(True):
-        moments = estimator.bind(table.names)(table.values)
+        moments = estimator.bind(table.names)(jnp.asarray(table.values))
         status = Status(int(moments.status) or bool(moments.covariance.is_singular()) * Status.SINGULAR)
         mean, cov = np.asarray(moments.mean), np.asarray(moments.cov)
     if status:
@@ -48,7 +49,7 @@ def fitted_dof(values: np.ndarray) -> float:
     held_out = []
     for fold in np.arange(n_periods // _FOLDS * _FOLDS).reshape(-1, _FOLDS).T:
         with jax.enable_x64(True):
-            moments = LedoitWolf()(np.delete(standard, fold, axis=0))
+            moments = LedoitWolf()(jnp.asarray(np.delete(standard, fold, axis=0)))
             residuals = standard[fold] - np.asarray(moments.mean)
             held_out.append(np.sum(residuals * np.asarray(moments.covariance.solve(residuals)), axis=1))
     distances = np.concatenate(held_out)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from mcalloc import charts, engine
-from mcalloc.arrays import Integer, Matrix, Returns, Vector
+from mcalloc.arrays import Parameter, Integer, Matrix, Returns, Vector
 from mcalloc.block import Block, bare, mean_and_cov, names_of, require_kind
 from mcalloc.errors import EstimationError
 from mcalloc.estimators.base import AbstractEstimator, Moments, needs_of
@@ -108,13 +109,13 @@ def _weights(strategy: Strategy, sample: Sample) -> Any:
 class _EachSample(engine.Task):
     measure: Callable[[Any, Sample], Any] = eqx.field(static=True)
     block: Block
-    n_rows: Integer
+    n_rows: Parameter
     slots: int | None = eqx.field(static=True)
 
     def __call__(self, rows: Returns) -> Any:
         if needs_of(self.block) == Needs.ROWS:
             return self.measure(self.block, sample_of(Rows(rows)))
-        window, ones = Window(rows, np.int32(0), self.n_rows), np.ones(rows.shape[1], rows.dtype)
+        window, ones = Window(rows, jnp.int32(0), self.n_rows), jnp.ones(rows.shape[1], rows.dtype)
         return self.measure(self.block, summarised(window, ones, self.slots).sample(window, ones))
 
     def start(self) -> Any:

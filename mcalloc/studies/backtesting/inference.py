@@ -77,10 +77,12 @@ def _block_length(series: np.ndarray, measure: Measure, pairs: np.ndarray) -> in
     Long blocks keep slowly fading volatility together, and studentising makes up for there being few.
     """
     centre, base = series.mean(axis=0), round(len(series) ** 0.5)
-    short, long = (
-        length * _contrasts(*(x[None] for x in _block_moments(series - centre, length)), centre, measure, pairs)[1][0]
-        for length in (1, base)
-    )
+
+    def variances(length: int) -> np.ndarray:
+        first, second = _block_moments(series - centre, length)
+        return length * _contrasts(first[None], second[None], centre, measure, pairs)[1][0]
+
+    short, long = variances(1), variances(base)
     persistence = np.mean(long[short > 1e-12] / short[short > 1e-12]) if (short > 1e-12).any() else 1
     return int(np.clip(base * persistence**2, base, len(series) // _LEAST_BLOCKS))
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mcalloc.arrays import Flag, Integer, Returns, Scalar, Vector, entry, repeat, with_entry
+from mcalloc.arrays import Parameter, Flag, Integer, Returns, Scalar, Vector, entry, repeat, with_entry
 
 
 class Accounts(NamedTuple):
@@ -20,9 +20,9 @@ class Accounts(NamedTuple):
 
 
 class Ledger(eqx.Module):
-    returns: Returns  # NaN where missing
-    risk_free: Array
-    drift: Flag
+    returns: Parameter  # NaN where missing
+    risk_free: Parameter
+    drift: Parameter
 
     def hold(self, holdings: Vector, period: Integer, if_missing: Vector | float) -> tuple[Vector, Scalar]:
         """The holdings after a period, and its return. An asset with no return becomes cash."""

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcalloc.arrays import Parameter
 from mcalloc.block import whole_number
 from mcalloc.errors import InputError
 from mcalloc.frames import Table, as_dates
@@ -19,12 +20,12 @@ _ALIASES = {code + end: code for code in CALENDARS.values() for end in ("", "E")
 class Schedule(NamedTuple):
     """For each rebalance, the rows `start:stop` that it sees. It is held from row `stop`."""
 
-    starts: np.ndarray
-    stops: np.ndarray
-    listed: np.ndarray | None  # (rebalances, assets): those with a full window. `None` if nothing is missing.
+    starts: Parameter
+    stops: Parameter
+    listed: Parameter | None  # (rebalances, assets): those with a full window. `None` if nothing is missing.
 
     def where(self, chosen: np.ndarray) -> "Schedule":
-        return Schedule(*(None if field is None else field[chosen] for field in self))  # type: ignore[arg-type]
+        return Schedule(*(None if field is None else field[chosen] for field in self))
 
 
 def schedules(

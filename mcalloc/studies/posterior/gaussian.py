@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Vector, entry, repeat, with_entry
+from mcalloc.arrays import Parameter, Integer, Vector, entry, repeat, with_entry
 from mcalloc.bayes.conjugate import update
 from mcalloc.bayes.gibbs import Conditionals, next_position
 from mcalloc.bayes.niw import NIW
@@ -90,8 +90,8 @@ class _Chains(engine.Task):
     prior: NIW
     sample: Sample
     noise: Noise
-    length: Integer
-    skipped: Integer
+    length: Parameter
+    skipped: Parameter
 
     def noise_at(self, index: Integer) -> Noise:
         return self.noise.fold(index // self.length).fold(self.skipped + index % self.length)

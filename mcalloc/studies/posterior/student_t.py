@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Vector
+from mcalloc.arrays import Parameter, Integer, Vector
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
 from mcalloc.bayes.student_t import Parameters, StudentTModel
@@ -110,7 +110,7 @@ def _packed(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
 class _Stretch(engine.Task):
     model: StudentTModel
     noise: Noise
-    first: Integer
+    first: Parameter
 
     def start(self) -> Any:
         def trial(chain: Integer, start: Parameters) -> Parameters:

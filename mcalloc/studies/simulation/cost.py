@@ -140,7 +140,7 @@ class OpportunityCost(Result):
         )
 
 
-def by_name_and_size(labels: dict[str, list[Any]], sizes: list[int], cells: list[dict[str, Any]]) -> pd.DataFrame:
+def by_name_and_size(labels: dict[str, Any], sizes: list[int], cells: list[dict[str, Any]]) -> pd.DataFrame:
     """A tidy table from each size's columns: the first label, then n_obs, then the other labels."""
     first, *others = labels
     columns = {name: [value for value in values for _ in sizes] for name, values in labels.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer
+from mcalloc.arrays import Parameter, Integer
 from mcalloc.block import Block, require_kind, whole_number
 from mcalloc.estimators.base import Moments, needs_of
 from mcalloc.frames import MAX_PERIODS
@@ -39,7 +39,7 @@ class Trial(engine.Task):
     market: AbstractMarket
     score: Score
     noise: Noise
-    n_obs: Integer | int  # a Python int, and so part of the compilation, only for exact rows
+    n_obs: Parameter  # a Python int, and so part of the compilation, only for exact rows
 
     def start(self) -> Any:
         def setting(noise: Noise) -> tuple[World, Any]:
