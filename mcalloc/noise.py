@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray, UInt64
+from jaxtyping import Array, UInt64
 
-from mcalloc.arrays import Parameter, Integer, computed_once
+from mcalloc.arrays import Integer, Parameter, computed_once
 
 Shape = tuple[int, ...]
 

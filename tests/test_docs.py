@@ -54,7 +54,9 @@ def test_examples_run(script, expected, monkeypatch, capsys):
 
 
 def test_links_lead_somewhere():
-    links = [(page, target) for page in PAGES for target in re.findall(r"]\((?!http|#)([^)#]+)", page.read_text("utf-8"))]
+    links = [
+        (page, target) for page in PAGES for target in re.findall(r"]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    ]
     assert links
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcalloc.arrays import Parameter, Returns
+from mcalloc.arrays import Parameter
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
 from mcalloc.block import entry_point

@@ -11,9 +11,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array
 
-from mcalloc.arrays import Parameter, Matrix, Returns, Scalar, Vector, diagonal_matrix, outer, row_sums
+from mcalloc.arrays import Matrix, Parameter, Returns, Scalar, Vector, diagonal_matrix, outer, row_sums
 from mcalloc.bayes.niw import NIW
 from mcalloc.linalg import Dense, cholesky, solve_lower
 from mcalloc.noise import Noise

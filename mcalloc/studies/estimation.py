@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc import charts, engine
-from mcalloc.arrays import Parameter, Integer, Matrix, Returns, Vector
+from mcalloc.arrays import Matrix, Parameter, Returns, Vector
 from mcalloc.block import Block, bare, mean_and_cov, names_of, require_kind
 from mcalloc.errors import EstimationError
 from mcalloc.estimators.base import AbstractEstimator, Moments, needs_of

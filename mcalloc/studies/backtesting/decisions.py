@@ -17,7 +17,7 @@ from jax import lax
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Parameter, SMALL, Integer, Returns, Vector, entry, repeat, with_entry
+from mcalloc.arrays import SMALL, Integer, Parameter, Vector, entry, repeat, with_entry
 from mcalloc.estimators.base import methods_in, needs_of
 from mcalloc.rules.base import Position
 from mcalloc.sample import Needs, Sample, Window, rows_per_chunk, sample_of

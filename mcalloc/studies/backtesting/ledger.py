@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mcalloc.arrays import Parameter, Flag, Integer, Returns, Scalar, Vector, entry, repeat, with_entry
+from mcalloc.arrays import Integer, Parameter, Returns, Scalar, Vector, entry, repeat, with_entry
 
 
 class Accounts(NamedTuple):

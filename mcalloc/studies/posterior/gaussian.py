@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Parameter, Integer, Vector, entry, repeat, with_entry
+from mcalloc.arrays import Integer, Parameter, Vector, entry, repeat, with_entry
 from mcalloc.bayes.conjugate import update
 from mcalloc.bayes.gibbs import Conditionals, next_position
 from mcalloc.bayes.niw import NIW

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from mcalloc import engine
-from mcalloc.arrays import Parameter, Integer, Vector
+from mcalloc.arrays import Integer, Parameter, Vector
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
 from mcalloc.bayes.student_t import Parameters, StudentTModel

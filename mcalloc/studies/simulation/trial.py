@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Parameter, Integer
+from mcalloc.arrays import Integer, Parameter
 from mcalloc.block import Block, require_kind, whole_number
 from mcalloc.estimators.base import Moments, needs_of
 from mcalloc.frames import MAX_PERIODS
