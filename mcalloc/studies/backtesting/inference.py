@@ -13,7 +13,7 @@ import numpy as np
 Measure = Literal["sharpe", "volatility"]
 
 LEAST_PERIODS = 24
-_LEAST_BLOCKS = 3
+_LEAST_BLOCKS = 6
 _RESAMPLES = 1999
 _FLOATS_AT_ONCE = 2**21
 
@@ -31,12 +31,13 @@ class Bootstrap:
         """Each row of `pairs` is two columns of (T, K) `series`, to subtract. A second column of −1 stands for zero."""
         n_periods, n_series = series.shape
         centre = series.mean(axis=0)
-        length = _block_length(series, measure, pairs)
+        length = min(round(1.5 * n_periods**0.5), n_periods // _LEAST_BLOCKS)
         n_blocks = n_periods // length
         first, second = _block_moments(series - centre, length)
-        values, variances = _contrasts(first[None], second[None], centre, measure, pairs)
-        # Deviations from their own mean understate the spread of blocks, here as in each resample.
-        errors = np.sqrt(variances[0] / (n_periods / length - 1))
+        values, variances = _estimates(series, length, measure, pairs)
+        # Blocks miss the dependence that crosses their ends. Halving them doubles that loss, and so measures it.
+        halved = _estimates(series, length // 2, measure, pairs)[1]
+        errors = np.sqrt(variances * np.clip(variances / np.maximum(halved, 1e-300), 0.5, 2))
         starts = np.random.default_rng(seed).integers(n_periods, size=(_RESAMPLES, n_blocks))
         null = []
         for part in np.array_split(
@@ -44,7 +45,7 @@ class Bootstrap:
         ):
             resampled, variances = _contrasts(first[part], second[part], centre, measure, pairs)
             null.append(_size(resampled - values, np.sqrt(variances / (n_blocks - 1))))
-        return cls(values[0], errors, np.concatenate(null))
+        return cls(values, errors, np.concatenate(null))
 
     @property
     def statistics(self) -> np.ndarray:
@@ -71,20 +72,13 @@ def _block_moments(centred: np.ndarray, length: int) -> list[np.ndarray]:
     return [(total[length:] - total[:-length]) / length for total in totals]
 
 
-def _block_length(series: np.ndarray, measure: Measure, pairs: np.ndarray) -> int:
-    """√T, and more if such blocks vary more than independent periods would.
-
-    Long blocks keep slowly fading volatility together, and studentising makes up for there being few.
-    """
-    centre, base = series.mean(axis=0), round(len(series) ** 0.5)
-
-    def variances(length: int) -> np.ndarray:
-        first, second = _block_moments(series - centre, length)
-        return length * _contrasts(first[None], second[None], centre, measure, pairs)[1][0]
-
-    short, long = variances(1), variances(base)
-    persistence = np.mean(long[short > 1e-12] / short[short > 1e-12]) if (short > 1e-12).any() else 1
-    return int(np.clip(base * persistence**2, base, len(series) // _LEAST_BLOCKS))
+def _estimates(series: np.ndarray, length: int, measure: Measure, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each contrast, and its variance as judged from all blocks of this length."""
+    centre = series.mean(axis=0)
+    first, second = _block_moments(series - centre, length)
+    values, variances = _contrasts(first[None], second[None], centre, measure, pairs)
+    # Deviations from their own mean understate the spread of blocks, here as in each resample.
+    return values[0], variances[0] / (len(series) / length - 1)
 
 
 def _contrasts(

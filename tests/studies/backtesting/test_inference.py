@@ -42,6 +42,15 @@ def test_errors_match_the_gaussian_formulas():
     np.testing.assert_allclose(volatility, np.sqrt([0.64, 0.5]), rtol=0.1)
 
 
+def test_intervals_stay_informative_under_long_spells_of_volatility():
+    rng = np.random.default_rng(0)
+    spells = np.repeat(rng.choice([1.0, 2.0], 20), 100)
+    series = (spells * rng.normal(size=2000))[:, None] * [1, 0.5]
+    test = Bootstrap.of(series + 0.2 * rng.normal(size=(2000, 2)), "volatility", np.array([[0, -1], [0, 1]]), 0)
+    assert 0.08 < test.margins(0.95)[0] < 0.25  # the 20 spells alone give about 0.13
+    assert test.p_values()[1] < 0.001
+
+
 def test_compare_and_ranking_find_a_real_difference_and_no_false_one(make_returns):
     returns = make_returns(400, 6)
     equal = mc.Strategy(mc.EqualWeight())
