@@ -66,7 +66,7 @@ class CounterNoise(Noise):
     def bits(self, count: int, stride: int = 1, offset: int = 0) -> UInt64[Array, " count"]:
         """Every `stride`-th output of the generator, from the one at `offset`."""
         steps = lax.iota(jnp.uint64, count) * np.uint64(stride * int(_GOLDEN) % 2**64)
-        return _scramble(self.state + np.uint64((offset + 1) * int(_GOLDEN) % 2**64) + steps)
+        return _scramble(computed_once(self.state) + np.uint64((offset + 1) * int(_GOLDEN) % 2**64) + steps)
 
     def uniform(self, shape: Shape) -> Array:
         return _unit_interval(self.bits(math.prod(shape))).reshape(shape).astype(self.dtype)
@@ -139,7 +139,7 @@ def _log(x: Array) -> Array:
 
 
 def _radius(bits: Array) -> Array:
-    return jnp.sqrt(-2 * _log(_unit_interval(bits)))
+    return jnp.sqrt(-2 * _log(computed_once(_unit_interval(bits))))
 
 
 def _cosine(bits: Array) -> Array:

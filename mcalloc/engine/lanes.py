@@ -189,7 +189,7 @@ class _Lanes(NamedTuple):
 def _reused(array: Any, shape: tuple[int, ...]) -> Any:
     """What is about to be broadcast is stored first, or it would be recomputed for each copy."""
     grows = isinstance(array, jax.core.Tracer) and math.prod(shape) > 2 * array.size
-    return computed_once(array) if grows and jnp.issubdtype(array.dtype, jnp.floating) else array
+    return computed_once(array) if grows and (array.dtype == jnp.uint64 or array.dtype.kind == "f") else array
 
 
 def _starts(indices: list[Value]) -> list[Any]:
