@@ -2,7 +2,8 @@
 
 import abc
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, UInt64
 
-from mcalloc.arrays import Integer, Parameter, computed_once
+from mcalloc.arrays import Integer, Parameter, computed_once, diagonal_matrix
 
 Shape = tuple[int, ...]
 
@@ -31,8 +32,11 @@ class Noise(eqx.Module):
     def normal(self, shape: Shape) -> Array: ...
 
     @abc.abstractmethod
+    def chi_squares(self, count: int) -> Callable[[Array], Array]:
+        """A function from `count` positive degrees of freedom to a draw for each. Its calls share their noise."""
+
     def chi_square(self, dof: Array) -> Array:
-        """One draw for each of the positive degrees of freedom."""
+        return self.chi_squares(dof.size)(dof.ravel()).reshape(dof.shape)
 
 
 class KeyNoise(Noise):
@@ -47,8 +51,8 @@ class KeyNoise(Noise):
     def normal(self, shape: Shape) -> Array:
         return jax.random.normal(self.state, shape, self.dtype)
 
-    def chi_square(self, dof: Array) -> Array:
-        return jax.random.chisquare(self.state, dof, dtype=self.dtype)
+    def chi_squares(self, count: int) -> Callable[[Array], Array]:
+        return lambda dof: jax.random.chisquare(self.state, dof, (count,), self.dtype)
 
 
 class CounterNoise(Noise):
@@ -79,28 +83,42 @@ class CounterNoise(Noise):
         normals = computed_once(radius[None, :] * _cosine(angle[None, :] + _QUARTER_TURNS))
         return normals.reshape(-1)[:count].reshape(shape).astype(self.dtype)
 
-    def chi_square(self, dof: Array) -> Array:
-        """Marsaglia and Tsang (2000). Each round redraws everything, and keeps the first acceptance."""
-        shape = dof.astype(jnp.float64).ravel() / 2
-        boosted = shape < 1
-        centre = shape + jnp.where(boosted, 2 / 3, -1 / 3)
-        spread = lax.rsqrt(9 * centre)
+    def chi_squares(self, count: int) -> Callable[[Array], Array]:
+        """Marsaglia and Tsang (2000). Each round makes two attempts at every draw, and the first to pass is kept."""
 
-        def attempt(carry: tuple[Integer, Array]) -> tuple[Integer, Array]:
-            attempts, accepted = carry
-            radius, angle, level = (self.fold(attempts).bits(dof.size, 3, offset) for offset in range(3))
-            normal = computed_once(_radius(radius) * _cosine(angle))
-            cube = (1 + spread * normal) ** 3
-            threshold = normal**2 / 2 + centre * (1 - cube + _log(jnp.maximum(cube, 1e-300)))
-            accept = (cube > 0) & (_log(_unit_interval(level)) < threshold)
-            return attempts + 1, jnp.where((accepted == 0) & accept, cube, accepted)
+        def proposals(number: Integer | int) -> tuple[Array, Array]:
+            noise = CounterNoise(self.fold(number).state, jnp.float64)
+            levels = _log(computed_once(noise.fold(0).uniform((2, count))))
+            return computed_once((noise.normal((2, count)), levels))
 
-        # An attempt succeeds 95% of the time or more, so the cap only stops a NaN from looping.
-        _, cube = lax.while_loop(
-            lambda carry: (carry[0] < 64) & (carry[1].min() == 0), attempt, (jnp.int32(0), jnp.zeros_like(shape))
-        )
-        boost = jnp.exp(_log(_unit_interval(self.bits(dof.size))) * (1 / shape))
-        return (2 * centre * cube * jnp.where(boosted, boost, 1)).reshape(dof.shape).astype(self.dtype)
+        first = proposals(0)
+
+        def draw(dof: Array) -> Array:
+            shape = dof.astype(jnp.float64) / 2
+            boosted = shape < 1
+            centre = (shape + jnp.where(boosted, 2 / 3, -1 / 3))[None, :]
+            spread = lax.rsqrt(9 * centre)
+
+            def passed(normals: Array, levels: Array) -> Array:
+                """Zero where both attempts fail."""
+                cubes = computed_once(jnp.maximum((1 + spread * normals) ** 3, 1e-300))
+                cubes = jnp.where(levels < normals**2 / 2 + centre * (1 - cubes + _log(cubes)), cubes, 0)
+                return jnp.where(cubes[0] > 0, cubes[0], cubes[1])
+
+            def retry(carry: tuple[Integer, Array]) -> tuple[Integer, Array]:
+                rounds, cube = carry
+                return rounds + 1, jnp.where(cube > 0, cube, passed(*proposals(rounds)))
+
+            # An attempt succeeds 95% of the time or more, so the cap only stops a NaN from looping.
+            _, cube = lax.while_loop(lambda c: (c[0] < 32) & (c[1].min() == 0), retry, (jnp.int32(1), passed(*first)))
+            boost = lax.cond(
+                boosted.any(),
+                lambda: jnp.where(boosted, jnp.exp(_log(_unit_interval(self.bits(count))) / shape), 1),
+                lambda: jnp.ones_like(shape),
+            )
+            return (2 * centre[0] * cube * boost).astype(self.dtype)
+
+        return draw
 
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -147,14 +165,26 @@ def _cosine(bits: Array) -> Array:
     return _odd_series(_SINE_SERIES, jnp.abs(2 * _unit_interval(bits) - 1) - 0.5)
 
 
-def bartlett_factor(noise: Noise, dof: Array, size: int) -> Array:
-    """A lower triangular A with AA' ~ Wishart(dof, I). A whole `dof` under `size` gives that rank."""
-    column = jnp.arange(size)
-    remaining = dof - column.astype(noise.dtype)
-    roots = computed_once(jnp.sqrt(noise.fold(0).chi_square(jnp.where(remaining > 0, remaining, 2))))
-    # Half a square fills a triangle: turned round, what the long rows leave over fills the short ones.
-    lower = noise.fold(1).normal((size - size // 2, size))
-    normals = jnp.concatenate([lower[size % 2 :][::-1, ::-1], lower])
-    offset = column[:, None] - column[None, :]
-    factor = jnp.where(offset > 0, computed_once(normals), jnp.where(offset == 0, roots[None, :], 0))
-    return computed_once(jnp.where(remaining[None, :] > 0, factor, 0))
+class Bartlett(NamedTuple):
+    """The noise in a lower triangular A with AA' ~ Wishart(dof, I). Only its diagonal depends on `dof`."""
+
+    below: Array
+    chi_squares: Callable[[Array], Array]
+
+    @classmethod
+    def of(cls, noise: Noise, size: int) -> "Bartlett":
+        # Half a square fills a triangle: turned round, what the long rows leave over fills the short ones.
+        lower = noise.fold(1).normal((size - size // 2, size))
+        normals = computed_once(jnp.concatenate([lower[size % 2 :][::-1, ::-1], lower]))
+        return cls(jnp.where(jnp.tri(size, k=-1, dtype=bool), normals, 0), noise.fold(0).chi_squares(size))
+
+    def diagonal(self, dof: Array) -> Array:
+        """A whole `dof` under the size gives that rank: the later columns of A are zero, and so are they here."""
+        remaining = dof - jnp.arange(len(self.below), dtype=self.below.dtype)
+        return computed_once(
+            jnp.where(remaining > 0, jnp.sqrt(self.chi_squares(jnp.where(remaining > 0, remaining, 2))), 0)
+        )
+
+    def factor(self, dof: Array) -> Array:
+        roots = self.diagonal(dof)
+        return computed_once(jnp.where(roots[None, :] > 0, self.below + diagonal_matrix(roots), 0))

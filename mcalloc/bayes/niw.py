@@ -21,7 +21,7 @@ from mcalloc.block import (
 )
 from mcalloc.errors import InputError
 from mcalloc.linalg import cholesky, solve_lower
-from mcalloc.noise import KeyNoise, Noise, bartlett_factor
+from mcalloc.noise import Bartlett, KeyNoise, Noise
 from mcalloc.sample import Sample
 
 
@@ -112,7 +112,7 @@ class Sampler(NamedTuple):
     dof: Scalar
 
     def cov_root(self, noise: Noise) -> Matrix:
-        return solve_lower(bartlett_factor(noise.fold(0), self.dof, len(self.mean)), self.scale_root)
+        return solve_lower(Bartlett.of(noise.fold(0), len(self.mean)).factor(self.dof), self.scale_root)
 
     def shock(self, noise: Noise, cov_root: Matrix) -> Vector:
         """A draw from Normal(0, Σ)."""

@@ -4,10 +4,11 @@ from mcalloc.engine.jobs import Job, Task, collect
 from mcalloc.engine.kernels import call
 from mcalloc.engine.limits import require_memory
 from mcalloc.engine.settings import configure, current_settings
-from mcalloc.engine.tally import Tally, tally
+from mcalloc.engine.tally import UNUSED, Tally, tally
 from mcalloc.engine.threads import Progress, in_order
 
 __all__ = [
+    "UNUSED",
     "Job",
     "Progress",
     "Tally",

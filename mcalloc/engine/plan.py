@@ -16,7 +16,7 @@ from mcalloc.engine.lanes import in_lanes
 from mcalloc.engine.settings import current_settings
 
 # Sizes in floats: a CPU block's matrices stay in cache, and a GPU's fill about 1 GB.
-_CPU_BLOCK, _CPU_CALL = 2**13, 2**18
+_CPU_BLOCK, _CPU_CALL = 2**14, 2**18
 _GPU_BLOCK, _GPU_CALL = 2**24, 2**25
 
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("items")
@@ -38,11 +38,13 @@ class Plan:
     ) -> "Plan":
         settings = current_settings()
         if settings.wide:
-            lanes, most_items, call_size = min(_GPU_BLOCK // (width**2 + item_size), 2**18), 2**21, _GPU_CALL
+            lanes = _power_of_two(min(_GPU_BLOCK // (width**2 + item_size), 2**18))
+            most_items, call_size = 2**21, _GPU_CALL
         else:
-            lanes = min(max(_CPU_BLOCK // width**2, 64), 256) if width <= SMALL else 1
+            # With exactly a power of two, a matrix's rows compete for the same few cache lines.
+            lanes = _power_of_two(min(max(_CPU_BLOCK // (width + 1) ** 2, 64), 256)) - 8 if width <= SMALL else 1
             most_items, call_size = 2**13, _CPU_CALL
-        lanes = min(settings.block_size or 2 ** (max(lanes, 1).bit_length() - 1), most_lanes)
+        lanes = min(settings.block_size or lanes, most_lanes)
         blocks = max(min(call_size // item_size, most_items) // lanes, 1)
         return cls(lanes, min(blocks, 8) if settings.wide else blocks, width <= SMALL, jax.device_count(), finish)
 
@@ -91,6 +93,10 @@ class Plan:
             # Small arrays are quicker to pass with each call than to place first.
             return jax.device_put(array) if spec == SHARED and array.size > 4096 else array
         return jax.make_array_from_callback(array.shape, NamedSharding(_mesh(), spec), lambda index: array[index])
+
+
+def _power_of_two(at_most: int) -> int:
+    return 2 ** (max(at_most, 1).bit_length() - 1)
 
 
 def _mesh() -> Mesh:

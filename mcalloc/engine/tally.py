@@ -5,17 +5,21 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Array
 
-from mcalloc.arrays import Integer
+from mcalloc.arrays import Integer, entry, repeat, with_entry
 from mcalloc.engine.jobs import Job, run
 from mcalloc.engine.plan import fetch
 from mcalloc.status import Status, fail_if, first_failure
 
 # Quantiles and tails are judged on this many draws, which places a median within 0.16% of the mass.
 DRAWS_KEPT = 100_000
+# The status of a trial's last rows, where it has room for more than it was asked for.
+UNUSED = -1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,26 +67,40 @@ class Tally:
 
 
 def tally(jobs: Sequence[Job], description: str, *, keep_draws: bool = True) -> list[Tally]:
-    """Run jobs whose trial gives a vector of values and a vector of statuses."""
+    """Run jobs whose trial gives a matrix of values and one of statuses. Each row in use gets a tally."""
 
-    def receive(_: int, spans: np.ndarray, results: Any) -> list[Tally]:
-        summaries = fetch(results[0])
+    def receive(_: int, spans: np.ndarray, results: Any) -> list[tuple[int, Tally]]:
+        n_rows, summaries = fetch(results[:2])
         kept = np.clip(DRAWS_KEPT - spans[:, 0], 0, spans[:, 1]) * keep_draws
-        draws = fetch(results[1]) if kept.any() else None
-        return [
-            Tally(int(count), *(x[device] for x in summaries), (draws[device, :, :keep],) if keep else ())  # type: ignore[arg-type, call-arg, index]
-            for device, (count, keep) in enumerate(zip(spans[:, 1], kept, strict=True))
-        ]
+        draws: Any = fetch(results[2]) if kept.any() else None
+        tallies = []
+        for device, row in np.ndindex(len(spans), n_rows[0]):
+            parts = (draws[device, row, :, : kept[device]],) if kept[device] else ()
+            successes, mean, scatter, reasons = (x[device, row] for x in summaries)
+            tallies.append((row, Tally(int(spans[device, 1]), successes, mean, scatter, reasons, parts)))
+        return tallies
 
-    totals: dict[int, Tally] = {}
-    for number, parts in run(jobs, description, receive, _summarise):
-        for part in parts:
-            totals[number] = totals[number] + part if number in totals else part
-    return [totals[number] for number in range(len(jobs))]
+    totals: dict[tuple[int, int], Tally] = {}
+    for number, tallies in run(jobs, description, receive, _summarise):
+        for row, part in tallies:
+            totals[number, row] = totals[number, row] + part if (number, row) in totals else part
+    return list(totals.values())
 
 
 def _summarise(results: Any, count: Integer) -> Any:
-    values, statuses = results[0].T.astype(jnp.float64), results[1].T
+    def of_row(row: Integer | int) -> Any:
+        return _summarise_row(*(entry(x, row, axis=1).T for x in results), count)
+
+    def store(row: Integer, summaries: Any) -> Any:
+        return jax.tree.map(lambda old, new: with_entry(old, row, new), summaries, of_row(row))
+
+    used = results[1][0, :, 0] != UNUSED
+    blank = jax.tree.map(lambda x: jnp.zeros((len(used), *x.shape), x.dtype), jax.eval_shape(of_row, 0))
+    return used.sum(), *repeat(used.sum(), store, blank)
+
+
+def _summarise_row(values: Array, statuses: Array, count: Integer) -> Any:
+    values = values.astype(jnp.float64)
     statuses = first_failure(statuses, fail_if(~jnp.isfinite(values), Status.NOT_FINITE))
     live = jnp.arange(values.shape[1])[None, :] < count
     good = live & (statuses == 0)

@@ -1,20 +1,24 @@
 """What a simulation needs of a market."""
 
 import abc
-from collections.abc import Hashable
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from mcalloc.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
+from mcalloc.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector, entry, repeat, with_entry
 from mcalloc.block import Block, entry_point, shown
 from mcalloc.estimators.base import Moments
 from mcalloc.noise import KeyNoise, Noise
 from mcalloc.sample import Needs, Rows, RowSource, Sample, rows_per_chunk, sample_of
 from mcalloc.sample.sources import Summand, sum_chunks
+
+Samples: TypeAlias = Callable[[Integer | int], Sample]
+
+ROWS_KEPT = 256
 
 
 class World(eqx.Module):
@@ -34,18 +38,24 @@ class World(eqx.Module):
     def truth(self) -> Moments:
         return Moments.of(self.mean, self.cov)
 
-    def sample(self, noise: Noise, n_obs: Integer | int, needs: Needs) -> Sample:
-        """A sample in the cheapest form that meets `needs`. For exact rows, `n_obs` is a Python int."""
-        source = Simulated(self, noise, n_obs)
-        return sample_of(source.exact() if needs == Needs.ROWS else source)
+    def samples(self, noise: Noise, needs: Needs, kept: Integer | None) -> Samples:
+        """A function from a size to a sample, in the cheapest form that meets `needs`.
+
+        For exact rows, the size is a Python int. `kept`, if given, is the largest size, and at most `ROWS_KEPT`.
+        """
+        if needs == Needs.ROWS:
+            return lambda n_obs: sample_of(Simulated(self, noise, n_obs).exact())
+        rows = None if kept is None else Simulated(self, noise, kept).drawn()
+        return lambda n_obs: sample_of(Simulated(self, noise, n_obs, rows))
 
 
 class Simulated(RowSource):
-    """Rows drawn afresh from the same noise on each pass, so that no sample size needs more memory."""
+    """Rows that are kept, or else drawn afresh from the same noise on each pass, which needs no memory."""
 
     world: World
     noise: Noise
     count: Integer | int
+    kept: Array | None = None  # (chunks, rows, assets)
 
     @property
     def n_rows(self) -> Integer | int:
@@ -53,7 +63,10 @@ class Simulated(RowSource):
 
     def _fetch(self, position: Integer, cursor: Integer) -> tuple[Returns, Any, Integer]:
         chunk = rows_per_chunk(len(self.world.mean))
-        rows, cursor = self.world.rows(self.noise.fold(position), chunk, cursor)
+        if self.kept is None:
+            rows, cursor = self.world.rows(self.noise.fold(position), chunk, cursor)
+        else:
+            rows = entry(self.kept, position // chunk)
         return rows, position + jnp.arange(chunk, dtype=position.dtype), cursor
 
     def anchor(self) -> Vector:
@@ -66,6 +79,17 @@ class Simulated(RowSource):
     def total(self, summand: Summand) -> Any:
         mean = self.world.mean
         return sum_chunks(summand, self.count, rows_per_chunk(len(mean)), mean, self._fetch, jnp.int32(-1))
+
+    def drawn(self) -> Array:
+        mean = self.world.mean
+        chunk = rows_per_chunk(len(mean))
+
+        def draw(index: Integer, carry: tuple[Array, Integer]) -> tuple[Array, Integer]:
+            rows, _, cursor = self._fetch(index * chunk, carry[1])
+            return with_entry(carry[0], index, rows), cursor
+
+        blank = lax.empty((ROWS_KEPT // chunk, chunk, len(mean)), mean.dtype)
+        return repeat((self.count + chunk - 1) // chunk, draw, (blank, jnp.int32(-1)))[0]
 
     def exact(self) -> Rows:
         def step(cursor: Integer, position: Integer) -> tuple[Integer, Returns]:

@@ -4,15 +4,16 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from mcalloc.arrays import Integer, Matrix, Returns, Vector
+from mcalloc.arrays import Integer, Matrix, Returns, Vector, computed_once
 from mcalloc.block import mean_and_cov, whole_number
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.frames import MAX_ASSETS, as_table
 from mcalloc.linalg import Dense, cholesky
-from mcalloc.markets.base import AbstractMomentMarket, World
+from mcalloc.markets.base import AbstractMomentMarket, Samples, World
 from mcalloc.markets.fitting import fitted_moments
-from mcalloc.noise import Noise, bartlett_factor
+from mcalloc.noise import Bartlett, Noise
 from mcalloc.sample import Needs, Sample
 
 
@@ -24,15 +25,22 @@ class GaussianWorld(World):
     def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
         return self.mean[None, :] + noise.normal((count, len(self.mean))) @ self.root, cursor
 
-    def sample(self, noise: Noise, n_obs: Integer | int, needs: Needs) -> Sample:
+    def samples(self, noise: Noise, needs: Needs, kept: Integer | None) -> Samples:
         """The mean is normal and the scatter is Wishart, so moments cost the same at any sample size."""
         if needs > Needs.MOMENTS:
-            return super().sample(noise, n_obs, needs)
-        n_assets, count = len(self.mean), jnp.asarray(n_obs, self.mean.dtype)
-        root = self.root / jnp.sqrt(count)
-        factor = bartlett_factor(noise.fold(0), count - 1, n_assets).T @ root
-        mean = self.mean + noise.fold(1).normal((n_assets,)) @ root
-        return Sample(count, mean, Dense.of(factor.T @ factor, deficient=count <= n_assets))
+            return super().samples(noise, needs, kept)
+        n_assets = len(self.mean)
+        bartlett = Bartlett.of(noise.fold(0), n_assets)
+        shared = computed_once(bartlett.below.T) @ self.root, noise.fold(1).normal((n_assets,)) @ self.root
+        off_diagonal, shock = computed_once(shared)
+
+        def sample(n_obs: Integer | int) -> Sample:
+            count = jnp.asarray(n_obs, self.mean.dtype)
+            roots, scale = bartlett.diagonal(count - 1)[:, None], lax.rsqrt(count)
+            factor = jnp.where(roots > 0, off_diagonal + roots * self.root, 0) * scale
+            return Sample(count, self.mean + shock * scale, Dense.of(factor.T @ factor, deficient=count <= n_assets))
+
+        return sample
 
 
 class GaussianMarket(AbstractMomentMarket):

@@ -20,7 +20,8 @@ class Waves(engine.Task):
     def start(self):
         def trial(index, _):
             values = self.offset + jnp.stack([jnp.sin(index), jnp.sin(index) + jnp.cos(2.0 * index), index / 7])
-            return values, jnp.array([0, 0, 1]) * (index % 5 == 0)
+            statuses = jnp.array([0, 0, 1]) * (index % 5 == 0)
+            return jnp.stack([values, values]), jnp.stack([statuses, jnp.full(3, engine.UNUSED)])
 
         return trial
 

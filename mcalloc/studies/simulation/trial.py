@@ -2,21 +2,27 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Parameter
+from mcalloc.arrays import Integer, Parameter, entry, repeat, with_entry
 from mcalloc.block import Block, require_kind, whole_number
 from mcalloc.estimators.base import Moments, needs_of
 from mcalloc.frames import MAX_PERIODS
-from mcalloc.markets.base import AbstractMarket, World
+from mcalloc.markets.base import ROWS_KEPT, AbstractMarket, World
 from mcalloc.noise import Noise
 from mcalloc.sample import Needs, Sample
 from mcalloc.studies.arguments import listed, noise_from
+
+# Limits on what one trial does. Places that it leaves unused still cost a little.
+_MOST_SIZES, _MOST_RESULTS = 6, 36
 
 
 class Score(Block):
@@ -36,10 +42,13 @@ class Score(Block):
 
 
 class Trial(engine.Task):
+    """One repetition at several sample sizes, which share what they can of its draws."""
+
     market: AbstractMarket
     score: Score
     noise: Noise
-    n_obs: Parameter  # a Python int, and so part of the compilation, only for exact rows
+    sizes: Parameter  # padded with zeros; or one Python int, and so part of the compilation, for exact rows
+    keeps_rows: bool = eqx.field(static=True)
 
     def start(self) -> Any:
         def setting(noise: Noise) -> tuple[World, Any]:
@@ -51,9 +60,21 @@ class Trial(engine.Task):
         def repetition(index: Integer, _: None) -> tuple[Array, Array]:
             noise = self.noise.fold(index)
             world, reference = shared or setting(noise.fold(0))
-            return self.score(world.sample(noise.fold(1), self.n_obs, needs_of(self.score)), world.truth(), reference)
+            sample = world.samples(noise.fold(1), needs_of(self.score), self.sizes.max() if self.keeps_rows else None)
+            return self._at_each_size(lambda n_obs: self.score(sample(n_obs), world.truth(), reference))
 
         return repetition
+
+    def _at_each_size(self, scored: Callable[[Any], tuple[Array, Array]]) -> tuple[Array, Array]:
+        if isinstance(self.sizes, int):
+            return jax.tree.map(lambda x: x[None], scored(self.sizes))
+
+        def store(k: Integer, results: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jax.tree.map(lambda old, new: with_entry(old, k, new), results, scored(entry(self.sizes, k)))
+
+        shape = (len(self.sizes), self.score.n_columns)
+        blank = jnp.zeros(shape, self.noise.dtype), jnp.full(shape, engine.UNUSED, jnp.int32)
+        return repeat(jnp.sum(self.sizes > 0, dtype=jnp.int32), store, blank)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,20 +95,25 @@ class Simulation:
     def draws_rows(self, score: Score) -> bool:
         return needs_of(score) > Needs.MOMENTS or not self.market.gaussian
 
-    def job(self, score: Score, n_obs: int, n_reps: int, first: int = 0) -> engine.Job:
-        n_assets, needs = len(self.assets), needs_of(score)
-        if needs == Needs.ROWS:
-            lanes = 128 * engine.current_settings().n_threads
-            engine.require_memory(lanes * n_obs * n_assets, "exact rows", "use fewer observations, or Needs.AVERAGES")
-        n_rows = n_obs if self.draws_rows(score) else 0
-        work = (n_assets + 10) ** 2 * (n_rows + n_assets) * (1 + score.n_columns)
-        trial = Trial(self.market, score, self.noise, n_obs if needs == Needs.ROWS else np.int32(n_obs))
-        return engine.Job(trial, n_reps, n_assets, work, 2 * score.n_columns, first=first)
-
     def run(
         self, score: Score, sizes: Sequence[int], n_reps: int, first: int = 0, *, keep_draws: bool = True
     ) -> list[engine.Tally]:
-        jobs = [self.job(score, n_obs, n_reps, first) for n_obs in sizes]
+        """A tally for each size."""
+        n_assets, needs, settings = len(self.assets), needs_of(score), engine.current_settings()
+        exact, draws_rows = needs == Needs.ROWS, self.draws_rows(score)
+        if exact:
+            floats = 128 * settings.n_threads * max(sizes) * n_assets
+            engine.require_memory(floats, "exact rows", "use fewer observations, or Needs.AVERAGES")
+        keeps_rows = draws_rows and not exact and not settings.wide and max(sizes) <= ROWS_KEPT
+        shares = keeps_rows or not draws_rows
+        together = int(np.clip(_MOST_RESULTS // score.n_columns, 1, _MOST_SIZES)) if shares else 1
+        jobs = []
+        for start in range(0, len(sizes), together):
+            group = sizes[start : start + together]
+            padded = np.pad(np.array(group, np.int32), (0, together - len(group)))
+            trial = Trial(self.market, score, self.noise, group[0] if exact else padded, keeps_rows)
+            work = (n_assets + 10) ** 2 * (sum(group) * draws_rows + len(group) * n_assets) * (1 + score.n_columns)
+            jobs.append(engine.Job(trial, n_reps, n_assets, work, 2 * together * score.n_columns, first=first))
         return engine.tally(jobs, "simulating", keep_draws=keep_draws)
 
 
