@@ -26,6 +26,7 @@ from .estimators.sample_moments import SampleCovariance as SampleCovariance
 from .estimators.sample_moments import SampleMean as SampleMean
 from .estimators.schafer_strimmer import SchaferStrimmer as SchaferStrimmer
 from .estimators.single_factor import SingleFactor as SingleFactor
+from .io import load_panels as load_panels
 from .io import read_returns as read_returns
 from .markets.bootstrap import BootstrapMarket as BootstrapMarket
 from .markets.gaussian import GaussianMarket as GaussianMarket

@@ -72,7 +72,7 @@ class GaussianMarket(AbstractMomentMarket):
         return cls(
             mean_scale * cov.mean(axis=1),
             cov,
-            origin=f"of {n_assets} assets with correlation {correlation:g}",
+            origin=f"made up for {n_assets} assets, each pair correlated {correlation:g}",
         )
 
     @property

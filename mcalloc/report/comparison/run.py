@@ -61,14 +61,14 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         delisting_return=chosen.delisting_return,
         periods_per_year=chosen.periods_per_year,
     )
-    excess = returns.sub(backtest._risk_free, axis="index")
+    excess = returns.sub(backtest.risk_free, axis="index")
     summary = _summary(backtest, chosen, rank_by, is_ragged=bool(returns.isna().any(axis=None)))
     # Best first and 1/N last, as in the other charts, so that each strategy keeps its colour.
     in_order = {name: named[name] for name in sorted(summary["strategy"], key=lambda name: name == BENCHMARK)}
     return Comparison(
         backtest,
         summary,
-        _weights_now(returns, backtest._risk_free, named, chosen.windows),
+        _weights_now(returns, backtest.risk_free, named, chosen.windows),
         str(rank_by),
         [*notes, *_assumptions(chosen, named, backtest)],
         simulate(excess, in_order, chosen) if chosen.simulate else None,

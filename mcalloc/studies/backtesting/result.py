@@ -27,7 +27,7 @@ class Backtest(Result):
 
     _dates: pd.Index
     _assets: pd.Index
-    _risk_free: np.ndarray
+    risk_free: np.ndarray  # the rate for each row of the returns
     periods_per_year: float | None
     _paths: dict[Cell, Path]
 
@@ -37,7 +37,7 @@ class Backtest(Result):
         Returns, volatilities and costs are annualised fractions; turnover and leverage are per rebalance.
         """
         rows = [
-            {"strategy": name, "window": window} | path.statistics(self._risk_free, self._per_year(), risk_aversion)
+            {"strategy": name, "window": window} | path.statistics(self.risk_free, self._per_year(), risk_aversion)
             for (name, window), path in self._paths.items()
         ]
         return pd.DataFrame({column: [row[column] for row in rows] for column in rows[0]})
@@ -134,7 +134,9 @@ class Backtest(Result):
             table = self.paths()
             if isinstance(self._dates, pd.PeriodIndex):
                 table["date"] = table["date"].dt.to_timestamp()
-            table["cell"] = table["strategy"].astype(str) + (", " + table["window"].astype(str)) * (len(windows) > 1)
+            table["cell"] = table["strategy"].astype(str)
+            if len(windows) > 1:
+                table["cell"] += ", " + table["window"].astype(str)
             table[what] = table[what].where(table["wealth"] > 0) * (1 if what == "wealth" else -1)
             return charts.lines(table, "date", what, "cell", ax, log="y" * (what == "wealth"), labels=("", what))
         table = self.summary()
@@ -173,7 +175,7 @@ class Backtest(Result):
                 f"{count} periods out of sample are too few to test: shorten the window to leave {LEAST_PERIODS}"
             )
         series = np.column_stack([self._paths[cell].net[-count:] for cell in cells])
-        return series - self._risk_free[first:, None] if measure == "sharpe" else series
+        return series - self.risk_free[first:, None] if measure == "sharpe" else series
 
     def _annualised(self, series: np.ndarray, measure: Measure) -> np.ndarray:
         spread = series.std(axis=0, ddof=1)

@@ -75,7 +75,7 @@ def backtest(
 
     def settle(plan: Schedule, decisions: Decisions) -> Path:
         traded = decisions.status == 0
-        targets, periods = np.empty_like(padded), np.full(len(padded), -1, np.int32)
+        targets, periods = np.zeros(padded.shape), np.full(len(padded), -1, np.int32)
         count, first = traded.sum(), plan.stops[0]
         targets[:count], periods[:count] = decisions.weights[traded], plan.stops[traded]
         span = np.array([first, n_periods], np.int32)

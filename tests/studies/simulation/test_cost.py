@@ -93,7 +93,7 @@ def test_new_values_compile_nothing(market, strategies, compilations):
     first = run(0.5, [20, 40], 0.5, 100, 0)
     assert compilations
     compilations.clear()
-    assert run(3, [7, 900, 33], 2, 1777, 5) != first
+    assert run(3, [7, 250, 33], 2, 1777, 5) != first
     assert not compilations
 
 
