@@ -54,7 +54,9 @@ def test_chi_square_draws_follow_their_law():
 
 @pytest.mark.parametrize(("size", "dof"), [(1, 3), (4, 9), (5, 3)])
 def test_bartlett_factors_have_wishart_moments(size, dof):
-    factors = np.asarray(jax.jit(jax.vmap(lambda i: Bartlett.of(noise().fold(i), size).factor(dof)))(np.arange(100_000)))
+    factors = np.asarray(
+        jax.jit(jax.vmap(lambda i: Bartlett.of(noise().fold(i), size).factor(dof)))(np.arange(100_000))
+    )
     draws = (factors @ factors.mT)[:, *np.triu_indices(size)]
     on_diagonal = np.eye(size)[np.triu_indices(size)]
     np.testing.assert_allclose(draws.mean(axis=0), dof * on_diagonal, atol=0.06)
