@@ -74,6 +74,11 @@ def outer(left: Array, right: Array) -> Array:
     return left[:, None] * right[None, :]
 
 
+def cross_products(left: Array, right: Array) -> Array:
+    """`left.T @ right`. A CPU's fastest kernel takes only a left side that is stored transposed."""
+    return (left.T if left.shape[1] <= SMALL else computed_once(left.T)) @ right
+
+
 def row_sums(matrix: Array) -> Array:
     """Sums along rows as a product, which a CPU runs several times faster than a reduction."""
     return matrix @ jnp.ones(matrix.shape[1], matrix.dtype)

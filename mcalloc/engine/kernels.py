@@ -21,8 +21,9 @@ _LOOP_PASS = "small-while-loop-hoisting"
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,
-    # On small matrices, library kernels are up to ten times slower than XLA's fused loops.
-    "xla_cpu_experimental_ynn_fusion_type": "",
+    # Library kernels win at matrix products, but at small sums they are ten times slower than XLA's loops.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reused buffers stay in cache
     "xla_llvm_disable_expensive_passes": True,
 }
 _KERNELS_KEPT = 128

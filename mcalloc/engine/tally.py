@@ -89,7 +89,8 @@ def tally(jobs: Sequence[Job], description: str, *, keep_draws: bool = True) -> 
 
 def _summarise(results: Any, count: Integer) -> Any:
     def of_row(row: Integer | int) -> Any:
-        return _summarise_row(*(entry(x, row, axis=1).T for x in results), count)
+        values, statuses = (entry(x, row, axis=1).T for x in results)
+        return _summarise_row(values, statuses, count)
 
     def store(row: Integer, summaries: Any) -> Any:
         return jax.tree.map(lambda old, new: with_entry(old, row, new), summaries, of_row(row))

@@ -1,6 +1,7 @@
 """Exponential weighting."""
 
 import dataclasses
+import math
 from typing import Any
 
 from mcalloc.arrays import Parameter
@@ -8,7 +9,7 @@ from mcalloc.block import number, require_kind
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractEstimator, Moments, methods_in, needs_of
 from mcalloc.estimators.plug_in import PlugIn
-from mcalloc.sample import Decayed, Needs, Sample, sample_of
+from mcalloc.sample import Needs, Sample, sample_of
 
 
 class Exponential(AbstractEstimator):
@@ -36,6 +37,6 @@ class Exponential(AbstractEstimator):
 
     def estimate(self, sample: Sample) -> Moments:
         assert sample.source is not None
-        weighted = sample_of(Decayed(sample.source, self.halflife), sample.ones)
+        weighted = sample_of(sample.source.decayed(math.log(2) / self.halflife), sample.ones)
         moments = self.estimator.moments(weighted)
         return dataclasses.replace(moments, diagnostics={**moments.diagnostics, "effective_size": weighted.count})

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Returns, Scalar, Vector, ratio, root, row_sums
+from mcalloc.arrays import Returns, Scalar, Vector, ratio, root
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.sample import Needs, Sample
 
@@ -25,9 +25,10 @@ class SchaferStrimmer(AbstractCovariance):
 
         def per_row(rows: Returns) -> Any:
             squares = rows**2
-            return (squares @ precisions) ** 2 - squares**2 @ precisions**2, row_sums(squares**2)
+            return (squares @ precisions) ** 2, squares**2
 
-        correlation_moment, variance_moment = sample.average(per_row)
+        all_pairs, fourth_moments = sample.average(per_row)
+        correlation_moment, variance_moment = all_pairs - fourth_moments @ precisions**2, fourth_moments.sum()
         squared_correlations = precisions @ (dense.matrix**2 @ precisions) - precisions @ variances
         to_zero = ratio(correlation_moment - squared_correlations, spare * squared_correlations, otherwise=1)
         gaps = variances - _median(variances, sample.ones) * sample.ones

@@ -72,10 +72,6 @@ class Simulated(RowSource):
     def anchor(self) -> Vector:
         return self.world.anchor(self.noise.fold(0))
 
-    def centre(self) -> Vector:
-        # Near enough to the mean, and it saves a pass.
-        return self.anchor()
-
     def total(self, summand: Summand) -> Any:
         mean = self.world.mean
         return sum_chunks(summand, self.count, rows_per_chunk(len(mean)), mean, self._fetch, jnp.int32(-1))

@@ -31,14 +31,14 @@ class GaussianWorld(World):
             return super().samples(noise, needs, kept)
         n_assets = len(self.mean)
         bartlett = Bartlett.of(noise.fold(0), n_assets)
-        shared = computed_once(bartlett.below.T) @ self.root, noise.fold(1).normal((n_assets,)) @ self.root
+        shared = computed_once(self.root.T) @ bartlett.below, noise.fold(1).normal((n_assets,)) @ self.root
         off_diagonal, shock = computed_once(shared)
 
         def sample(n_obs: Integer | int) -> Sample:
             count = jnp.asarray(n_obs, self.mean.dtype)
-            roots, scale = bartlett.diagonal(count - 1)[:, None], lax.rsqrt(count)
-            factor = jnp.where(roots > 0, off_diagonal + roots * self.root, 0) * scale
-            return Sample(count, self.mean + shock * scale, Dense.of(factor.T @ factor, deficient=count <= n_assets))
+            roots, scale = bartlett.diagonal(count - 1)[None, :], lax.rsqrt(count)
+            factor = jnp.where(roots > 0, off_diagonal + roots * self.root.T, 0) * scale
+            return Sample(count, self.mean + shock * scale, Dense.of(factor @ factor.T, deficient=count <= n_assets))
 
         return sample
 

@@ -3,10 +3,9 @@
 from mcalloc.sample.listed import Listed
 from mcalloc.sample.running import RunningGram, RunningSums, sample_of
 from mcalloc.sample.sample import Needs, Sample
-from mcalloc.sample.sources import Decayed, Rows, RowSource, Window, rows_per_chunk
+from mcalloc.sample.sources import Rows, RowSource, Window, rows_per_chunk
 
 __all__ = [
-    "Decayed",
     "Listed",
     "Needs",
     "RowSource",

@@ -14,6 +14,7 @@ from mcalloc.arrays import (
     Returns,
     Vector,
     computed_once,
+    cross_products,
     diagonal,
     entry,
     outer,
@@ -43,11 +44,11 @@ class RunningSums(eqx.Module):
 
     @classmethod
     def of(cls, source: RowSource, ones: Vector) -> "RunningSums":
-        centre = lax.stop_gradient(source.centre())
+        centre = lax.stop_gradient(source.anchor())
 
         def summand(rows: Returns, weights: Array, _: Any) -> tuple[Vector, Matrix]:
             shifted = (rows - centre[None, :]) * ones[None, :]
-            return weights @ shifted, (shifted * weights[:, None]).T @ shifted
+            return weights @ shifted, cross_products(shifted * weights[:, None], shifted)
 
         sums, products = source.total(summand)
         return cls(centre, sums, products, diagonal(products))
@@ -88,7 +89,7 @@ class RunningGram(eqx.Module):
     @classmethod
     def of(cls, window: Window, ones: Vector, slots: int) -> "RunningGram":
         """The panel must have `slots` rows from the window's start."""
-        centre = window.centre()
+        centre = window.anchor()
         rows = (window.exact(slots).matrix - centre[None, :]) * ones[None, :]
         rows = jnp.where(jnp.arange(slots)[:, None] < window.n_rows, rows, 0)
         return cls(centre, rows, rows @ rows.T, jnp.int32(0))

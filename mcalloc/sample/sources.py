@@ -28,22 +28,19 @@ class RowSource(eqx.Module):
 
     @abc.abstractmethod
     def anchor(self) -> Vector:
-        """A point among the rows, exactly equal to them in a column that is constant."""
+        """A point among the rows. Sums about it keep their digits, and are exactly zero for a constant column."""
 
     @abc.abstractmethod
     def total(self, summand: Summand) -> Any:
         """The sum of `summand` over the chunks."""
 
-    def centre(self) -> Vector:
-        """A point near the mean. Sums about it keep their digits, and are exactly zero for a constant column."""
-        first = self.anchor()
-        shift, weight = self.total(lambda rows, weights, _: (weights @ (rows - first[None, :]), weights.sum()))
-        return first + shift / weight
-
     def counts(self, dtype: Any) -> tuple[Scalar, Scalar]:
         """The sum of the weights, and the effective sample size."""
         count = jnp.asarray(self.n_rows, dtype)
         return count, count
+
+    def decayed(self, rate: Scalar) -> "Decayed":
+        return Decayed(self, rate)
 
 
 def sum_chunks(
@@ -68,6 +65,11 @@ def sum_chunks(
     return repeat((n_rows + chunk - 1) // chunk, add, (jax.tree.map(jnp.zeros_like, shapes), state))[0]
 
 
+def _middle(a: Vector, b: Vector, c: Vector) -> Vector:
+    """The median of three rows, which no one outlier moves. The latest three also suit decaying weights."""
+    return jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
+
+
 class Rows(RowSource):
     """Exactly these rows. The only source that reverse-mode gradients pass through."""
 
@@ -78,7 +80,7 @@ class Rows(RowSource):
         return len(self.matrix)
 
     def anchor(self) -> Vector:
-        return self.matrix[0]
+        return _middle(*(self.matrix[max(self.n_rows - age, 0)] for age in (1, 2, 3)))
 
     def total(self, summand: Summand) -> Any:
         ages = jnp.arange(self.n_rows - 1, -1, -1, dtype=self.matrix.dtype)
@@ -97,7 +99,7 @@ class Window(RowSource):
         return self.stop - self.start
 
     def anchor(self) -> Vector:
-        return entry(self.panel, self.start)
+        return _middle(*(entry(self.panel, jnp.maximum(self.stop - age, self.start)) for age in (1, 2, 3)))
 
     def total(self, summand: Summand) -> Any:
         chunk = min(rows_per_chunk(self.panel.shape[1]), len(self.panel))
@@ -114,10 +116,10 @@ class Window(RowSource):
 
 
 class Decayed(RowSource):
-    """Another source, with a row's weight halving for each `halflife` of its age."""
+    """Another source, with a row's weight e^(−rate × its age)."""
 
     source: RowSource
-    halflife: Scalar
+    rate: Scalar
 
     @property
     def n_rows(self) -> Integer | int:
@@ -127,10 +129,12 @@ class Decayed(RowSource):
         return self.source.anchor()
 
     def total(self, summand: Summand) -> Any:
-        return self.source.total(
-            lambda rows, weights, ages: summand(rows, weights * jnp.exp2(-ages / self.halflife), ages)
-        )
+        return self.source.total(lambda rows, weights, ages: summand(rows, weights * jnp.exp(-self.rate * ages), ages))
 
     def counts(self, dtype: Any) -> tuple[Scalar, Scalar]:
-        weight, squares = self.total(lambda _, weights, __: (weights.sum(), weights @ weights))
+        count = jnp.asarray(self.n_rows, dtype)
+        weight, squares = (jnp.expm1(-rate * count) / jnp.expm1(-rate) for rate in (self.rate, 2 * self.rate))
         return weight, weight**2 / squares
+
+    def decayed(self, rate: Scalar) -> "Decayed":
+        return Decayed(self.source, self.rate + rate)

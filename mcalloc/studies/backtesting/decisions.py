@@ -2,10 +2,13 @@
 
 Consecutive rebalances form a *run*, which slides one set of sums along and starts each optimiser
 from the last answer. Runs are independent, and so parallel, unless the rule reads its holdings.
+Strategies on one window share a run, and so its sums.
 """
 
+import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,7 +20,7 @@ from jax import lax
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import SMALL, Integer, Parameter, Vector, entry, repeat, with_entry
+from mcalloc.arrays import SMALL, Integer, Parameter, Vector, choose, entry, repeat, with_entry
 from mcalloc.estimators.base import methods_in, needs_of
 from mcalloc.rules.base import Position
 from mcalloc.sample import Needs, Sample, Window, rows_per_chunk, sample_of
@@ -30,6 +33,8 @@ from mcalloc.studies.forms import dual_slots, summarised
 _RUN_LENGTH = 32
 # Sliding by a row costs about as much as summing this many afresh.
 _SLIDE_COST = 6
+# More strategies in one run would take long to compile, and would seldom recur in another call.
+_MOST_TOGETHER = 3
 
 
 class Decisions(NamedTuple):
@@ -47,18 +52,18 @@ class Form(NamedTuple):
 
 
 class Run(engine.Task):
-    strategy: Strategy
+    strategies: tuple[Strategy, ...]
     excess: Parameter  # zero where missing, which no listed asset's window includes
     form: Form = eqx.field(static=True)
-    ledger: Ledger | None = None  # only for a rule that reads its holdings
+    ledger: Ledger | None = None  # only for a rule that reads its holdings, which runs alone
 
     def start(self) -> Any:
         return lambda _, schedule: self.decide(schedule)[0]
 
     def decide(
         self, schedule: Schedule, holdings: Vector | None = None, held_from: Integer | int = 0
-    ) -> tuple[Decisions, Any]:
-        """Decisions for a schedule padded with zeros, and the holdings from its last rebalance."""
+    ) -> tuple[list[Decisions], Any]:
+        """Each strategy's decisions for a schedule padded with zeros, and the first one's last holdings."""
         blank = jnp.zeros_like(self.excess[0])
 
         def setting(k: Integer | int) -> tuple[Window, Vector]:
@@ -66,34 +71,32 @@ class Run(engine.Task):
             return Window(self.excess, entry(schedule.starts, k), entry(schedule.stops, k)), ones
 
         def step(k: Integer, carry: Any) -> Any:
-            sums, position, held_from, decisions = carry
+            sums, positions, held_from, decisions = carry
             window, ones = setting(k)
             sums = self._moved(sums, *setting(jnp.maximum(k - 1, 0)), window, ones)
             if self.ledger is not None:
-                position = position._replace(holdings=self._drifted(position.holdings, held_from, window.stop))
-            decision = self._decision(sums, window, ones, position)
-            kept = (jnp.where(decision.status == 0, decision.weights, old) for old in position)
-            return (
-                sums,
-                Position(*kept),
-                window.stop,
-                jax.tree.map(lambda a, b: with_entry(a, k, b), decisions, decision),
-            )
+                positions = [p._replace(holdings=self._drifted(p.holdings, held_from, window.stop)) for p in positions]
+            decided = self._decisions(sums, window, ones, positions)
+            positions = [
+                choose(new.status == 0, Position(new.weights, new.weights), old)
+                for new, old in zip(decided, positions, strict=True)
+            ]
+            return sums, positions, window.stop, jax.tree.map(lambda a, b: with_entry(a, k, b), decisions, decided)
 
-        length = len(schedule.stops)
+        length, n_strategies = len(schedule.stops), len(self.strategies)
         if length == 1 and self.ledger is None:
-            only = self._decision(self._summarised(*setting(0)), *setting(0), None)
+            only = self._decisions(self._summarised(*setting(0)), *setting(0), [None] * n_strategies)
             return jax.tree.map(lambda x: x[None], only), None
-        decisions = Decisions(
+        empty = Decisions(
             jnp.zeros((length, len(blank)), blank.dtype),
             jnp.zeros(length, blank.dtype),
             jnp.zeros(length, jnp.int32),
         )
         sums = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._summarised, *setting(0)))
         position = Position(blank if holdings is None else holdings, blank * jnp.nan)
-        count = jnp.sum(schedule.stops > 0, dtype=jnp.int32)
-        _, position, _, decisions = repeat(count, step, (sums, position, jnp.int32(held_from), decisions))
-        return decisions, position.holdings
+        state = sums, [position] * n_strategies, jnp.int32(held_from), [empty] * n_strategies
+        _, positions, _, decisions = repeat(jnp.sum(schedule.stops > 0, dtype=jnp.int32), step, state)
+        return decisions, positions[0].holdings
 
     def _summarised(self, window: Window, ones: Vector) -> Any:
         return None if self.form.n_rows else summarised(window, ones, self.form.slots)
@@ -112,21 +115,27 @@ class Run(engine.Task):
         # No delisting return: whether an asset trades again is not known yet.
         return repeat(stop - start, lambda k, held: ledger.hold(held, start + k, 0.0)[0], holdings)
 
-    def _decision(self, sums: Any, window: Window, ones: Vector, position: Position | None) -> Decisions:
-        sample: Sample = (
-            sample_of(window.exact(self.form.n_rows), ones) if self.form.n_rows else sums.sample(window, ones)
-        )
-        moments = self.strategy.estimator.moments(dataclasses.replace(sample, n_listed=self.form.n_listed))
-        weights, status = self.strategy.rule.allocation(moments, position)
-        status = first_failure(fail_if(ones.sum() == 0, Status.NO_ASSETS), status)
-        return Decisions(weights, jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan), status)
+    def _decisions(self, sums: Any, window: Window, ones: Vector, positions: list[Any]) -> list[Decisions]:
+        sample = sample_of(window.exact(self.form.n_rows), ones) if self.form.n_rows else sums.sample(window, ones)
+        sample = dataclasses.replace(sample, n_listed=self.form.n_listed)
+        return [_decision(*pair, sample) for pair in zip(self.strategies, positions, strict=True)]
 
 
-def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledger: Ledger) -> list[Decisions]:
-    """The decisions of every strategy and schedule."""
+def _decision(strategy: Strategy, position: Position | None, sample: Sample) -> Decisions:
+    moments = strategy.estimator.moments(sample)
+    weights, status = strategy.rule.allocation(moments, position)
+    status = first_failure(fail_if(sample.n_assets == 0, Status.NO_ASSETS), status)
+    return Decisions(weights, jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan), status)
+
+
+def decide_all(
+    strategies: list[Strategy], schedules: list[Schedule], excess: np.ndarray, ledger: Ledger
+) -> list[Decisions]:
+    """The decisions of the first strategy on each schedule, then of the second, and so on."""
     n_assets = excess.shape[1]
-    results, jobs, places, chains = [], [], [], []
-    for strategy, schedule in cells:
+    results, chains, n_chained = [], [], 0
+    sharing = collections.defaultdict(list)
+    for strategy, (number, schedule) in itertools.product(strategies, enumerate(schedules)):
         count = len(schedule.stops)
         result = Decisions(
             np.full((count, n_assets), np.nan),
@@ -137,44 +146,52 @@ def decide_all(cells: list[tuple[Strategy, Schedule]], excess: np.ndarray, ledge
         stretches = list(_stretches(strategy, schedule, n_assets))
         if strategy.rule.reads_holdings:
             chains.append(_in_sequence(strategy, schedule, stretches, excess, ledger, result))
+            n_chained += count
             continue
         for form, chosen in stretches:
-            jobs.append(_job(Run(strategy, excess, form), schedule.where(chosen)))
-            places.append((result, chosen))
-    for (result, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
-        _store(result, chosen, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), decided))
-    _advance_together(chains, sum(len(schedule.stops) for strategy, schedule in cells if strategy.rule.reads_holdings))
+            sharing[number, form, chosen].append((strategy, result))
+
+    jobs, places = [], []
+    for (number, form, chosen), cells in sharing.items():
+        for first in range(0, len(cells), _MOST_TOGETHER):
+            together, stores = zip(*cells[first : first + _MOST_TOGETHER], strict=True)
+            jobs.append(_job(Run(together, excess, form), schedules[number].where(chosen)))
+            places.append((stores, chosen))
+    for (stores, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
+        for result, runs in zip(stores, decided, strict=True):
+            _store(result, chosen, Decisions(*(x.reshape(-1, *x.shape[2:]) for x in runs)))
+    _advance_together(chains, n_chained)
     return results
 
 
 def _job(task: Run, schedule: Schedule) -> engine.Job:
     settings, n_assets = engine.current_settings(), task.excess.shape[1]
-    side = task.form.slots or n_assets + 10
+    work = len(task.strategies) * (task.form.slots or n_assets + 10) ** 3
     if settings.wide or n_assets <= SMALL:
         # Many dates at once, each from its own rows, beat sliding where a batch runs in parallel.
         lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.wide else 64
         size = (task.form.slots or task.form.n_rows or rows_per_chunk(n_assets)) * n_assets
-        return engine.Job(task, len(schedule.stops), n_assets, side**3, size, _in_runs(schedule, 1), most_lanes=lanes)
+        return engine.Job(task, len(schedule.stops), n_assets, work, size, _in_runs(schedule, 1), most_lanes=lanes)
     length = settings.block_size or _RUN_LENGTH * (2 if task.form.slots else 1)
     runs = _in_runs(schedule, length)
-    return engine.Job(task, len(runs.stops), n_assets, length * side**3, 4 * length * n_assets, runs, most_lanes=1)
+    return engine.Job(task, len(runs.stops), n_assets, length * work, 4 * length * n_assets, runs, most_lanes=1)
 
 
-def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterator[tuple[Form, np.ndarray]]:
+def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterator[tuple[Form, range]]:
     """Stretches of consecutive rebalances that can share a compilation. Usually there is one."""
     lengths = schedule.stops - schedule.starts
     compact = schedule.listed is not None and not all(method.masks for method in methods_in(strategy))
     exact = needs_of(strategy) == Needs.ROWS or (compact and not all(m.masks for m in methods_in(strategy.estimator)))
     slots = dual_slots(strategy, int(lengths[0]), n_assets) if lengths[0] == lengths[-1] else None
     if not exact and not compact:
-        yield Form(None, None, slots), np.arange(len(lengths))
+        yield Form(None, None, slots), range(len(lengths))
         return
     n_listed = 0 * lengths if schedule.listed is None else schedule.listed.sum(axis=1)
     shapes = np.stack([lengths * exact, n_listed * compact], axis=1)
-    for chosen in np.split(np.arange(len(lengths)), 1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1))):
-        n_rows, n_kept = shapes[chosen[0]].tolist()
+    for start, stop in itertools.pairwise([0, *1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(lengths)]):
+        n_rows, n_kept = shapes[start].tolist()
         if n_kept or not compact:
-            yield Form(n_rows or None, n_kept or None, slots), chosen
+            yield Form(n_rows or None, n_kept or None, slots), range(start, stop)
 
 
 def _in_runs(schedule: Schedule, length: int) -> Schedule:
@@ -185,15 +202,15 @@ def _in_runs(schedule: Schedule, length: int) -> Schedule:
     return jax.tree.map(folded, schedule)
 
 
-def _store(result: Decisions, chosen: np.ndarray, decided: Decisions) -> None:
+def _store(result: Decisions, chosen: range, decided: Decisions) -> None:
     for whole, part in zip(result, decided, strict=True):
-        whole[chosen] = part[: len(chosen)]
+        whole[chosen.start : chosen.stop] = part[: len(chosen)]
 
 
 def _in_sequence(
     strategy: Strategy,
     schedule: Schedule,
-    stretches: list[tuple[Form, np.ndarray]],
+    stretches: list[tuple[Form, range]],
     excess: np.ndarray,
     ledger: Ledger,
     result: Decisions,
@@ -202,9 +219,11 @@ def _in_sequence(
     holdings: Array | np.ndarray = np.zeros(excess.shape[1])
     held_from = schedule.stops[0]
     for form, stretch in stretches:
-        for chosen in np.split(stretch, range(_RUN_LENGTH, len(stretch), _RUN_LENGTH)):
+        task = Run((strategy,), excess, form, ledger)
+        for first in range(0, len(stretch), _RUN_LENGTH):
+            chosen = stretch[first : first + _RUN_LENGTH]
             run = jax.tree.map(lambda x: x[0], _in_runs(schedule.where(chosen), _RUN_LENGTH))
-            decided, holdings = engine.call(Run.decide, Run(strategy, excess, form, ledger), run, holdings, held_from)
+            (decided,), holdings = engine.call(Run.decide, task, run, holdings, held_from)
             held_from = schedule.stops[chosen[-1]]
             _store(result, chosen, decided)
             yield len(chosen)

@@ -13,7 +13,7 @@ from mcalloc.frames import Table, as_dates, as_table, require_fractions
 from mcalloc.periods import infer_periods_per_year
 from mcalloc.studies.arguments import named_strategies
 from mcalloc.studies.backtesting.decisions import Decisions, decide_all
-from mcalloc.studies.backtesting.ledger import Accounts, Ledger
+from mcalloc.studies.backtesting.ledger import Accounts, Ledger, Trades
 from mcalloc.studies.backtesting.path import Path
 from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.backtesting.schedule import Schedule, schedules
@@ -75,18 +75,13 @@ def backtest(
 
     def settle(plan: Schedule, decisions: Decisions) -> Path:
         traded = decisions.status == 0
-        targets, periods = np.zeros(padded.shape), np.full(len(padded), -1, np.int32)
-        count, first = traded.sum(), plan.stops[0]
-        targets[:count], periods[:count] = decisions.weights[traded], plan.stops[traded]
-        span = np.array([first, n_periods], np.int32)
-        book = engine.call(Ledger.accounts, ledger, targets, periods, span, last_seen, delisting)
-        return Path.of(plan.stops, decisions, Accounts(*book[first:n_periods].T.astype(float)), cost, bool(drift))
+        trades = Trades.of(decisions.weights[traded], plan.stops[traded], n_periods, len(padded))
+        book = engine.call(Ledger.accounts, ledger, trades, last_seen, delisting)[plan.stops[0] : n_periods]
+        return Path.of(plan.stops, decisions, Accounts(*book.T.astype(float)), cost, bool(drift))
 
-    cells = {(name, window): (strategy, plan) for name, strategy in named.items() for window, plan in plans.items()}
-    decided = decide_all(list(cells.values()), excess, ledger)
-    paths = engine.in_order(
-        functools.partial(settle, plan, d) for (_, plan), d in zip(cells.values(), decided, strict=True)
-    )
+    cells = {(name, window): plan for name in named for window, plan in plans.items()}
+    decided = decide_all(list(named.values()), list(plans.values()), excess, ledger)
+    paths = engine.in_order(functools.partial(settle, *pair) for pair in zip(cells.values(), decided, strict=True))
     return Backtest(table.dates, table.assets, rates, per_year, dict(zip(cells, list(paths), strict=True)))
 
 

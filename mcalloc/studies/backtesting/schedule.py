@@ -24,8 +24,8 @@ class Schedule(NamedTuple):
     stops: Parameter
     listed: Parameter | None  # (rebalances, assets): those with a full window. `None` if nothing is missing.
 
-    def where(self, chosen: np.ndarray) -> "Schedule":
-        return Schedule(*(None if field is None else field[chosen] for field in self))
+    def where(self, chosen: range) -> "Schedule":
+        return Schedule(*(None if field is None else field[chosen.start : chosen.stop] for field in self))
 
 
 def schedules(
