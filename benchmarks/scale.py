@@ -1,6 +1,7 @@
 """Whole processes: the commands, first calls, peak memory, and how time grows with size."""
 
 import functools
+import importlib.util
 import os
 import re
 import subprocess
@@ -32,8 +33,8 @@ market, shrunk = mc.GaussianMarket.equicorrelated(8), mc.Strategy(mc.MinVariance
 _SKFOLIO_GRID = """
 import mcalloc as mc, sys
 from benchmarks.rivals import with_skfolio
-returns = mc.read_returns(sys.argv[1]).to_numpy()
-with_skfolio.window_sweep(returns, ["ledoit_wolf"], [60, 120, 240], n_jobs=-1)
+returns = mc.read_returns(sys.argv[1], unit="percent").to_numpy()
+with_skfolio.window_sweep(returns, list(with_skfolio.COVARIANCES), [60, 120, 240], n_jobs=-1)
 """
 
 
@@ -65,6 +66,10 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
     if industries := inputs.panel_file("ff_industries_monthly.csv"):
         yield "`mcalloc compare`, 48 industries, empty cache", command("compare", industries), False
         yield "`mcalloc compare`, 48 industries, warm cache", command("compare", industries), True
+        if importlib.util.find_spec("skfolio"):
+            grid = "--strategies sample ledoit-wolf oas --windows 60 120 240".split()
+            yield "The same on 3 estimators that skfolio has × 3 windows", command("compare", industries, *grid), True
+            yield "skfolio on that grid, backtests alone, every core", ["-c", _SKFOLIO_GRID, str(industries)], False
     if ragged := inputs.panel_file("sp500_members_2013_2018_daily_prices.csv"):
         yield (
             "`mcalloc compare`, 640 ragged stocks, monthly, warm cache",

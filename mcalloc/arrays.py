@@ -74,9 +74,13 @@ def outer(left: Array, right: Array) -> Array:
     return left[:, None] * right[None, :]
 
 
-def cross_products(left: Array, right: Array) -> Array:
-    """`left.T @ right`. A CPU's fastest kernel takes only a left side that is stored transposed."""
-    return (left.T if left.shape[1] <= SMALL else computed_once(left.T)) @ right
+def sums_and_products(rows: Returns, weights: Array) -> tuple[Vector, Matrix]:
+    """Σwx and Σwxx'."""
+    weighted = rows * weights[:, None]
+    if rows.shape[1] <= SMALL:
+        return weighted.sum(axis=0), weighted.T @ rows
+    # A CPU's fastest product takes only a left side that is stored transposed.
+    return weights @ rows, computed_once(weighted.T) @ rows
 
 
 def row_sums(matrix: Array) -> Array:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array
 
-from mcalloc.arrays import Matrix, Parameter, Returns, Scalar, Vector, diagonal_matrix, outer, row_sums
+from mcalloc.arrays import Matrix, Parameter, Scalar, Vector, computed_once, diagonal_matrix, outer, row_sums
 from mcalloc.bayes.niw import NIW
 from mcalloc.linalg import Dense, cholesky, solve_lower
 from mcalloc.noise import Noise
@@ -32,12 +33,12 @@ class StudentTModel(eqx.Module):
     # Rows are packed in groups that miss the same assets, so that a group needs one factorisation.
     patterns: Parameter  # (patterns, assets): what is observed
     pattern_of: Parameter  # (groups,)
-    rows: Parameter  # (groups, slots, assets), zero where missing
+    returns: Parameter  # (groups, assets, slots), zero where missing. The long axis is last, to be vectorised.
     used: Parameter  # (groups, slots)
 
     def sweep(self, noise: Noise, now: Parameters) -> Parameters:
-        observed = self.patterns.astype(self.rows.dtype)
-        identity = jnp.eye(len(now.location), dtype=self.rows.dtype)
+        observed = self.patterns.astype(self.returns.dtype)
+        identity = jnp.eye(len(now.location), dtype=self.returns.dtype)
 
         def whitener(ones: Vector) -> Matrix:
             return (
@@ -45,21 +46,18 @@ class StudentTModel(eqx.Module):
                 * ones[None, :]
             )
 
-        whiteners, seen = jax.vmap(whitener)(observed)[self.pattern_of], observed[self.pattern_of][:, None, :]
-        residuals = self.rows - now.location[None, None, :]
-        white = residuals @ whiteners.mT
-        distances = row_sums(white.reshape(-1, len(identity)) ** 2).reshape(self.used.shape)
-        n_seen = seen.sum(axis=2)
+        whiteners, seen = jax.vmap(whitener)(observed)[self.pattern_of], observed[self.pattern_of][:, :, None]
+        residuals = self.returns - now.location[None, :, None]
+        distances, n_seen = jnp.sum((whiteners @ residuals) ** 2, axis=1), seen.sum(axis=1)
         dof = self._draw_dof(noise.fold(0), distances, n_seen)
         weights = noise.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
 
         # A draw of the whole row, corrected to agree with what was observed, has the conditional law.
-        free = noise.fold(2).normal(self.rows.shape) @ cholesky(now.scale).T / jnp.sqrt(weights)[:, :, None]
-        imputed = free + (white - free @ whiteners.mT) @ whiteners @ now.scale
-        complete = jnp.where(seen > 0, residuals, imputed).reshape(-1, len(identity))
-        location, root = (
-            self._posterior(complete, (weights * self.used).ravel(), now.location).sampler().draw(noise.fold(3))
-        )
+        regressions = now.scale @ whiteners.mT @ whiteners
+        free = noise.fold(2).normal(residuals.shape) * computed_once(lax.rsqrt(weights))[:, None, :]
+        imputed = regressions @ residuals + (identity[None] - regressions) @ cholesky(now.scale) @ free
+        posterior = self._posterior(jnp.where(seen > 0, residuals, imputed), weights * self.used, now.location)
+        location, root = posterior.sampler().draw(noise.fold(3))
         return Parameters(location, root.T @ root, dof)
 
     def _draw_dof(self, noise: Noise, distances: Array, n_seen: Array) -> Scalar:
@@ -73,11 +71,12 @@ class StudentTModel(eqx.Module):
         gumbel = -jnp.log(-jnp.log(noise.uniform(self.dofs.shape)))
         return self.dofs[jnp.argmax(jax.vmap(log_likelihood)(self.dofs) + gumbel)]
 
-    def _posterior(self, residuals: Returns, weights: Array, origin: Vector) -> NIW:
+    def _posterior(self, residuals: Array, weights: Array, origin: Vector) -> NIW:
         """The weights count towards the mean, but every row counts as one towards the scale."""
         total = weights.sum()
-        shift = weights @ residuals / total
-        cov = (residuals * weights[:, None]).T @ residuals / total - outer(shift, shift)
+        scaled = residuals * weights[:, None, :]
+        shift = row_sums(scaled.sum(axis=0)) / total
+        cov = (scaled @ residuals.mT).sum(axis=0) / total - outer(shift, shift)
         weighted = self.prior.updated(Sample(total, origin + shift, Dense.of(cov)))
         strength = self.prior.cov_strength + self.used.sum()
         return NIW(weighted.mean, weighted.mean_strength, weighted.cov * weighted.cov_strength / strength, strength)

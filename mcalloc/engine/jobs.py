@@ -69,6 +69,8 @@ class _Launcher:
 
         def padded(rows: np.ndarray) -> np.ndarray:
             rows = in_precision(rows[offset : starts[-1] + self.per_device], self._dtype)
+            if len(rows) == self.plan.devices * self.plan.capacity:
+                return rows.reshape(self.plan.devices, self.plan.capacity, *rows.shape[1:])
             slots = np.zeros((self.plan.devices, self.plan.capacity, *rows.shape[1:]), rows.dtype)
             for device, (start, count) in enumerate(zip(starts - offset, counts, strict=True)):
                 slots[device, :count] = rows[start : start + count]

@@ -58,7 +58,8 @@ class Tally:
         return np.concatenate(self.parts, axis=1)
 
     def reason(self, column: int) -> str:
-        return "; ".join(status.message for status in Status if status and self.reasons[column] >> status & 1)
+        bits = int(self.reasons[column])
+        return "; ".join(Status(code).message for code in range(1, bits.bit_length()) if bits >> code & 1)
 
     def covariance_of_means(self) -> np.ndarray:
         """NaN for a column with any failure, or for a single repetition."""

@@ -1,6 +1,5 @@
 """Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
 
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,14 +10,13 @@ from mcalloc.arrays import (
     Flag,
     Integer,
     Matrix,
-    Returns,
     Vector,
     computed_once,
-    cross_products,
     diagonal,
     entry,
     outer,
     repeat,
+    sums_and_products,
     with_entry,
 )
 from mcalloc.linalg import Dense, Dual
@@ -44,13 +42,10 @@ class RunningSums(eqx.Module):
 
     @classmethod
     def of(cls, source: RowSource, ones: Vector) -> "RunningSums":
-        centre = lax.stop_gradient(source.anchor())
-
-        def summand(rows: Returns, weights: Array, _: Any) -> tuple[Vector, Matrix]:
-            shifted = (rows - centre[None, :]) * ones[None, :]
-            return weights @ shifted, cross_products(shifted * weights[:, None], shifted)
-
-        sums, products = source.total(summand)
+        centre = computed_once(lax.stop_gradient(source.anchor()))
+        sums, products = source.total(
+            lambda rows, weights, _: sums_and_products((rows - centre[None, :]) * ones[None, :], weights)
+        )
         return cls(centre, sums, products, diagonal(products))
 
     def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
@@ -75,7 +70,8 @@ class RunningSums(eqx.Module):
         weight, count = source.counts(ones.dtype)
         shift, inverse = computed_once((self.sums / weight, 1 / weight))
         cov = self.products * inverse - outer(shift, shift)
-        return Sample(count, (self.centre + shift) * ones, Dense.of(cov, ones, source.n_rows <= ones.sum()), source)
+        mean = computed_once((self.centre + shift) * ones)
+        return Sample(count, mean, Dense.of(cov, ones, source.n_rows <= ones.sum()), source)
 
 
 class RunningGram(eqx.Module):
@@ -89,7 +85,7 @@ class RunningGram(eqx.Module):
     @classmethod
     def of(cls, window: Window, ones: Vector, slots: int) -> "RunningGram":
         """The panel must have `slots` rows from the window's start."""
-        centre = window.anchor()
+        centre = computed_once(window.anchor())
         rows = (window.exact(slots).matrix - centre[None, :]) * ones[None, :]
         rows = jnp.where(jnp.arange(slots)[:, None] < window.n_rows, rows, 0)
         return cls(centre, rows, rows @ rows.T, jnp.int32(0))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc import charts, engine
-from mcalloc.arrays import Matrix, Parameter, Returns, Vector
+from mcalloc.arrays import SMALL, Matrix, Parameter, Returns, Vector
 from mcalloc.block import Block, bare, mean_and_cov, names_of, require_kind
 from mcalloc.errors import EstimationError
 from mcalloc.estimators.base import AbstractEstimator, Moments, needs_of
@@ -109,11 +109,11 @@ def _weights(strategy: Strategy, sample: Sample) -> Any:
 class _EachSample(engine.Task):
     measure: Callable[[Any, Sample], Any] = eqx.field(static=True)
     block: Block
-    n_rows: Parameter
+    n_rows: Parameter | None  # if the rows are padded, or are to be summed in chunks
     slots: int | None = eqx.field(static=True)
 
     def __call__(self, rows: Returns) -> Any:
-        if needs_of(self.block) == Needs.ROWS:
+        if self.n_rows is None:
             return self.measure(self.block, sample_of(Rows(rows)))
         window, ones = Window(rows, jnp.int32(0), self.n_rows), jnp.ones(rows.shape[1], rows.dtype)
         return self.measure(self.block, summarised(window, ones, self.slots).sample(window, ones))
@@ -126,9 +126,10 @@ def _apply(measure: Callable[[Any, Sample], Any], block: Block, table: Table, re
     block, values = block.bind(table.names), table.values
     n_rows, n_assets = values.shape[-2:]
     slots = dual_slots(block, n_rows, n_assets) if measure is _weights else None
-    task = _EachSample(measure, block, np.int32(n_rows), slots)
+    whole = needs_of(block) == Needs.ROWS or (values.ndim == 3 and n_assets > SMALL and not slots)
+    task = _EachSample(measure, block, None if whole else np.int32(n_rows), slots)
     # Padding lets samples of other lengths use the same compilation.
-    length = n_rows if needs_of(block) == Needs.ROWS or values.ndim == 3 else rounded_up(n_rows, n_assets)
+    length = n_rows if whole or values.ndim == 3 else rounded_up(n_rows, n_assets)
     if (length := max(length, slots or 0)) > n_rows:
         values = np.concatenate([values, np.zeros((*values.shape[:-2], length - n_rows, n_assets))], axis=-2)
     if values.ndim == 2:

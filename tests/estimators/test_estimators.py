@@ -124,6 +124,12 @@ def test_scikit_learn(make_returns, name, n_periods):
     assert ours.diagnostics["intensity"] == pytest.approx(theirs.shrinkage_, rel=1e-12)
 
 
+def test_two_exponential_weightings_multiply(make_returns):
+    rows = make_returns(50, 4)
+    twice, once = (mc.estimate(rows, each) for each in (mc.Exponential(10, mc.Exponential(15)), mc.Exponential(6)))
+    np.testing.assert_allclose(twice.cov, once.cov, rtol=1e-12)
+
+
 def test_exponential_weighting_gives_its_effective_size_to_the_inner_estimator(make_returns):
     rows = make_returns(40, N_ASSETS).to_numpy()
     weights = 0.5 ** (np.arange(40) / 7)

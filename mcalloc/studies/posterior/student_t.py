@@ -58,7 +58,7 @@ def student_t_gibbs(
     if not variances.any():
         raise InputError("every column is constant, so there is no covariance to estimate")
     model = StudentTModel(engine.call(_prior, Bayes(prior).bind(table.names), variances), dofs, *_packed(table))
-    engine.require_memory(8 * len(model.rows) * n * n, "this many patterns of missing values", "use fewer assets")
+    engine.require_memory(8 * len(model.returns) * n * n, "this many patterns of missing values", "use fewer assets")
 
     # Scattered starts give R-hat something to detect.
     spread = np.geomspace(0.25, 4, n_chains + 2)[1:-1, None]
@@ -67,7 +67,7 @@ def student_t_gibbs(
         means + np.log(spread) * np.sqrt(variances), scales[:, None] * np.eye(n), np.full(n_chains, dofs[0])
     )
     chains = jax.tree.map(lambda x: np.empty((n_chains, n_burn + n_draws, *x.shape[1:])), state)
-    work, size = _SWEEPS_PER_CALL * model.rows.size * (n + 50), _SWEEPS_PER_CALL * n * (n + 2)
+    work, size = _SWEEPS_PER_CALL * model.returns.size * (n + 50), _SWEEPS_PER_CALL * n * (n + 2)
     lanes = n_chains if engine.current_settings().wide else 1
     with engine.Progress(n_burn + n_draws, "drawing") as progress:
         for first in range(0, n_burn + n_draws, _SWEEPS_PER_CALL):
@@ -102,7 +102,7 @@ def _packed(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
     return (
         patterns,
         np.repeat(np.arange(len(patterns)), n_groups),
-        rows.reshape(-1, slots, values.shape[1]),
+        rows.reshape(-1, slots, values.shape[1]).mT.copy(),
         used.reshape(-1, slots),
     )
 

@@ -51,6 +51,24 @@ def test_fast_paths_match_the_plain_one(make_returns, n_assets, name, spoiler):
         assert (np.abs(weights - expected).max(axis=1) < np.where(holds_outlier, 1e-7, 1e-9)).all()
 
 
+@pytest.mark.parametrize("n_assets", [6, 30])
+def test_strategies_that_share_a_run_decide_as_they_would_alone(make_returns, n_assets):
+    returns = gaps(make_returns(220, n_assets).to_numpy())
+    strategies = [
+        mc.Strategy(mc.MinVariance()),
+        mc.Strategy(mc.MinVariance(turnover_penalty=1e-4), mc.LedoitWolf()),
+        SHRUNK,
+        mc.Strategy(mc.MinVariance((0, 0.3)), mc.LedoitWolf()),
+        mc.Strategy(mc.EqualWeight()),
+    ]
+    windows = [n_assets - 2, 60]  # the sample covariance fails on the first
+    together = mc.backtest(returns, dict(enumerate(strategies)), windows)
+    for number, strategy in enumerate(strategies):
+        alone = mc.backtest(returns, strategy, windows)
+        for window in windows:
+            np.testing.assert_allclose(together.weights(number, window), alone.weights(window=window), atol=1e-10)
+
+
 def test_an_expanding_window_matches_the_plain_one(make_returns):
     returns = make_returns(220, 30).to_numpy()
     weights = mc.backtest(returns, SHRUNK, "expanding", 2, min_history=40).weights()
