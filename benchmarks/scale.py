@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import mcalloc as mc
 from benchmarks import inputs, reference
@@ -24,7 +25,7 @@ from benchmarks.workload import duration
 from mcalloc import charts
 
 _SETUP = """
-import time, mcalloc as mc
+import mcalloc as mc
 from benchmarks import inputs
 rule = mc.MeanVariance(0.5)
 three = {k: mc.Strategy(rule, estimator) for k, estimator in enumerate([mc.PlugIn(), mc.LedoitWolf(), mc.Bayes()])}
@@ -102,21 +103,20 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
 
 
 def _process(arguments: list[str], cache: str) -> dict[str, float]:
-    start = time.perf_counter()
-    with subprocess.Popen(
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(
         [sys.executable, *arguments],
         env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     ) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
+        # The system's own peak for a child starts from its parent's memory.
+        while child.poll() is None:
+            peak = max(peak, child.memory_info().rss)
+            time.sleep(0.01)
+    if child.returncode:
         raise SystemExit(f"python {' '.join(arguments)} failed")
-    # Linux counts peak memory in kilobytes, and macOS in bytes.
-    return {
-        "seconds": time.perf_counter() - start,
-        "megabytes": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3),
-    }
+    return {"seconds": time.perf_counter() - start, "megabytes": peak / 1e6}
 
 
 def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 
 from mcalloc.arrays import Integer, Parameter, diagonal_matrix
 from mcalloc.bayes.niw import NIW
@@ -24,7 +24,7 @@ class Bayes(AbstractEstimator):
     """
 
     prior: NIW | None
-    centred: bool = eqx.field(static=True)
+    centred: Parameter
     centre: AbstractMean | None
     mean_strength: Parameter | None
 
@@ -42,7 +42,7 @@ class Bayes(AbstractEstimator):
         if prior is not None and (centre is not None or mean_strength is not None or not centred):
             raise InputError("centred, centre and mean_strength shape the default prior: leave them out with prior=")
         self.prior = None if prior is None else require_kind(prior, NIW, "prior", "NIW(mean, 5, cov, 20)")
-        self.centred = bool(centred)
+        self.centred = np.bool_(centred)
         self.centre = (
             None if centre is None else require_kind(centre, AbstractMean, "centre", "BlackLitterman(weights)")
         )
@@ -60,7 +60,7 @@ class Bayes(AbstractEstimator):
             else self.centre.moments(sample)
         )
         # Leaving an asset out of an inverse Wishart uses up one degree of freedom.
-        strength = (2 * n + 5 if self.centred else n + 4) + len(sample.mean) - n
+        strength = jnp.where(self.centred, 2 * n + 5, n + 4) + len(sample.mean) - n
         variance = sample.covariance.trace() / n
         cov = diagonal_matrix(jnp.full_like(sample.mean, (n + 4) * variance / strength))
         status = first_failure(centre.status, fail_if(variance <= 0, Status.SINGULAR))

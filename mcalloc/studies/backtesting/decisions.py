@@ -34,7 +34,7 @@ _RUN_LENGTH = 32
 # Sliding by a row costs about as much as summing this many afresh.
 _SLIDE_COST = 6
 # More strategies in one run would take long to compile, and would seldom recur in another call.
-_MOST_TOGETHER = 3
+_MOST_TOGETHER = 4
 
 
 class Decisions(NamedTuple):
