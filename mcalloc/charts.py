@@ -89,7 +89,9 @@ def bars(table: pd.DataFrame, ax: "Axes | None" = None, *, axis_label: str = "")
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.grid(False, axis="y")
     if len(handles) > 1:
-        ax.legend(handles, [literal(name) for name in table.columns], frameon=False, fontsize="small")
+        names = [literal(name) for name in table.columns]
+        # Above the axes, since bars can fill them.
+        ax.legend(handles, names, frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 
 
