@@ -1,5 +1,6 @@
 """The base of every building block, and how blocks store their settings."""
 
+import difflib
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -28,10 +29,7 @@ class ByName(eqx.Module):
         position = {name: index for index, name in enumerate(self.assets)}
         wanted = set(assets)
         if unknown := [name for name in self.assets if name not in wanted]:
-            raise InputError(
-                f"settings name assets that the data lack: {unknown[:5]}. Pass labelled data, or "
-                "call .bind(asset_names) before using the block on a bare array"
-            )
+            raise InputError(f"settings name assets that the data lack: {unknown[:5]}. {_advice(unknown[0], assets)}")
         if self.default is None and (missing := [name for name in assets if name not in position]):
             raise InputError(f"settings given by name leave out these assets: {missing[:5]}")
         order = np.array([position.get(name, -1) for name in assets])
@@ -46,6 +44,14 @@ class ByName(eqx.Module):
     def to_pandas(self) -> pd.Series | pd.DataFrame:
         index = pd.Index(self.assets)
         return pd.Series(self.values, index) if self.values.ndim == 1 else pd.DataFrame(self.values, index, index)
+
+
+def _advice(unknown: Hashable, assets: Sequence[Hashable]) -> str:
+    if list(assets) == list(range(len(assets))):
+        return "Pass labelled data, or call .bind(asset_names) before using the block on a bare array"
+    by_text = {str(name): name for name in assets}
+    nearest = difflib.get_close_matches(str(unknown), by_text, cutoff=0)
+    return f"The nearest names are {[by_text[text] for text in nearest]}"
 
 
 class Block(eqx.Module):
@@ -106,7 +112,15 @@ def entry_point(method: Function) -> Function:
         with full_precision((args, kwargs)):
             return method(*args, **kwargs)
 
-    return eqx.filter_jit(precise)  # type: ignore[return-value]
+    compiled = eqx.filter_jit(precise)
+
+    @functools.wraps(method)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(value, pd.DataFrame | pd.Series) for value in (*args, *kwargs.values())):
+            raise InputError("a block takes bare arrays: give pandas data to mc.estimate, mc.allocate or mc.optimise")
+        return compiled(*args, **kwargs)
+
+    return checked  # type: ignore[return-value]
 
 
 def is_known(value: Parameter) -> bool:
@@ -151,7 +165,9 @@ def number(
             raise InputError(f"{name} must be above {above:g}, not {stored:g}")
         if not within[0] <= stored <= within[1]:
             raise InputError(f"{name} must be between {within[0]:g} and {within[1]:g}, not {stored:g}")
-    return stored
+        return stored
+    # A traced value cannot be refused, so it is made to fail, and so is its gradient.
+    return stored * jnp.where((stored > above) & (stored >= within[0]) & (stored <= within[1]), 1, jnp.nan)
 
 
 def bare(value: Parameter) -> Parameter:

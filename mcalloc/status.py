@@ -16,6 +16,7 @@ class Status(enum.IntEnum):
     INFEASIBLE = 5
     NOT_CONVERGED = 6
     NO_POSITIVE_MEAN = 7
+    NOT_SYMMETRIC = 8
 
     @property
     def message(self) -> str:
@@ -40,6 +41,7 @@ _MESSAGES = {
     Status.NO_POSITIVE_MEAN: (
         "no allowed portfolio has a positive mean, so the Sharpe ratio has no maximum: use another rule"
     ),
+    Status.NOT_SYMMETRIC: "a custom estimator gave a covariance that is not symmetric: average it with its transpose",
 }
 
 

@@ -177,9 +177,7 @@ class _Lanes(NamedTuple):
 
         def masked_step(carry: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
             going, old = carry
-            return with_test(
-                [lax.select(jnp.broadcast_to(going, a.shape), a, b) for a, b in zip(step(old), old, strict=True)]
-            )
+            return with_test([_where(going, a, b) for a, b in zip(step(old), old, strict=True)])
 
         if diverges:
             return tagged(lax.while_loop(lambda carry: carry[0].any(), masked_step, with_test(arrays_of(initial)))[1])
@@ -190,6 +188,11 @@ def _reused(array: Any, shape: tuple[int, ...]) -> Any:
     """What is about to be broadcast is stored first, or it would be recomputed for each copy."""
     grows = isinstance(array, jax.core.Tracer) and math.prod(shape) > 2 * array.size
     return computed_once(array) if grows and (array.dtype == jnp.uint64 or array.dtype.kind == "f") else array
+
+
+def _where(going: Any, new: Any, old: Any) -> Any:
+    """A loop that was already under `vmap` has a test for each entry of its state's leading axes."""
+    return lax.select(lax.broadcast_in_dim(going, new.shape, (*range(going.ndim - 1), new.ndim - 1)), new, old)
 
 
 def _starts(indices: list[Value]) -> list[Any]:
@@ -211,6 +214,7 @@ def _loop_flags(params: dict[str, Any], flags: list[bool]) -> tuple[list[bool], 
         after = [a or b for a, b in zip(state, _flags(params["body_jaxpr"], body_constants + state), strict=True)]
         if after == state:
             (diverges,) = _flags(params["cond_jaxpr"], test_constants + state)
+            diverges |= params["cond_jaxpr"].out_avals[0].ndim > 0
             return [flag or diverges for flag in state], diverges
         state = after
 

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 
-from mcalloc.arrays import Integer, Matrix, Returns, Scalar, Vector, diagonal
+from mcalloc.arrays import Integer, Matrix, Returns, Scalar, Vector, diagonal, outer
 from mcalloc.block import Block, entry_point
 from mcalloc.errors import InputError
 from mcalloc.linalg import CovarianceForm, Dense, cholesky
@@ -102,7 +102,7 @@ class AbstractEstimator(Method):
             return Moments(listed.widen(inner.mean), covariance, inner.diagnostics, inner.status, sample.n_listed)
         result = self.estimate(sample)
         if not isinstance(result, Moments):
-            result = Moments(result[0], _as_form(result[1], sample, self))
+            result = _as_moments(result[0], Fit(result[1]), sample, self)
         if result.mean.shape != sample.mean.shape:
             raise InputError(f"{type(self).__name__} gave a mean of shape {result.mean.shape}, not {sample.mean.shape}")
         finite = jnp.isfinite(result.mean.sum() + result.covariance.trace())
@@ -118,8 +118,7 @@ class AbstractCovariance(AbstractEstimator):
         """The (N, N) covariance."""
 
     def estimate(self, sample: Sample) -> Moments:
-        fit = _as_fit(self.covariance(sample))
-        return Moments(sample.mean, _as_form(fit.value, sample, self), fit.diagnostics, fit.status)
+        return _as_moments(sample.mean, _as_fit(self.covariance(sample)), sample, self)
 
 
 class AbstractMean(AbstractEstimator):
@@ -138,10 +137,10 @@ def _as_fit(result: Any) -> Fit:
     return result if isinstance(result, Fit) else Fit(result)
 
 
-def _as_form(cov: Matrix | CovarianceForm, sample: Sample, owner: Block) -> CovarianceForm:
-    if isinstance(cov, CovarianceForm):
-        return cov
-    cov = jnp.atleast_2d(cov)
+def _as_moments(mean: Vector, fit: Fit, sample: Sample, owner: Block) -> Moments:
+    if isinstance(fit.value, CovarianceForm):
+        return Moments(mean, *fit)
+    cov = jnp.atleast_2d(fit.value)
     if cov.shape != sample.mean.shape * 2:
         raise InputError(f"{type(owner).__name__} gave a covariance of shape {cov.shape}, not {sample.mean.shape * 2}")
     # A bare matrix from too few rows may or may not be shrunk, so it faces a stricter rank test.
@@ -152,4 +151,6 @@ def _as_form(cov: Matrix | CovarianceForm, sample: Sample, owner: Block) -> Cova
         lambda: ~jnp.all(diagonal(cholesky(padded)) ** 2 > strict * diagonal(padded)),
         lambda: jnp.asarray(False),
     )
-    return Dense.of(cov, sample.ones, deficient)
+    lopsided = jnp.any((padded - padded.T) ** 2 > strict**2 * jnp.abs(outer(diagonal(padded), diagonal(padded))))
+    status = first_failure(fit.status, fail_if(lopsided, Status.NOT_SYMMETRIC))
+    return Moments(mean, Dense.of(cov, sample.ones, deficient), fit.diagnostics, status)

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Parameter, Scalar, ratio, row_sums
+from mcalloc.arrays import Parameter, Scalar, ratio
 from mcalloc.block import number
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.sample import Needs, Sample
@@ -37,7 +37,7 @@ class LedoitWolf(AbstractCovariance):
 
 def sampling_error(sample: Sample) -> Scalar:
     """π: T times the summed variances of the entries of S."""
-    return sample.average(lambda rows: row_sums(rows**2) ** 2) - sample.covariance.squared_norm()
+    return sample.average_norm_to_the_fourth() - sample.covariance.squared_norm()
 
 
 def best_intensity(error: Scalar, distance: Scalar, sample: Sample) -> Scalar:

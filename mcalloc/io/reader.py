@@ -176,5 +176,6 @@ def _describe(returns: pd.DataFrame, periods: int | None) -> list[str]:
         f"The dates give {periods} periods a year." if periods else "The dates do not give the periods a year.",
     ]
     if (missing := returns.isna().sum()).any():
-        notes.append(f"Missing returns were left empty: {missing.sum():,}, in {listed(missing.index[missing > 0])}.")
+        worst = missing[missing > 0].sort_values(ascending=False, kind="stable").index
+        notes.append(f"Missing returns were left empty: {missing.sum():,}, in {listed(worst)}.")
     return notes

@@ -17,6 +17,7 @@ from mcalloc.arrays import (
     Matrix,
     Scalar,
     Vector,
+    computed_once,
     diagonal,
     diagonal_matrix,
     negligible,
@@ -142,7 +143,9 @@ class Dual(CovarianceForm):
 
     def squared_norm(self) -> Scalar:
         cross = 2 * self.scale * self.ridge * diagonal(self.gram).sum()
-        return self.scale**2 * row_sums(self.gram**2).sum() + cross + self.ridge**2 * self.ones.sum()
+        return (
+            self.scale**2 * computed_once(jnp.sum(self.gram**2, axis=1)).sum() + cross + self.ridge**2 * self.ones.sum()
+        )
 
     def variance_of(self, weights: Vector) -> Scalar:
         (path,) = self._centred((self.rows @ weights)[None])

@@ -25,12 +25,6 @@ class AbstractOptimiser(AbstractRule):
 
     masks = True
 
-    def __init__(
-        self, bounds: Any = None, *, groups: Any = None, max_leverage: Any = None, turnover_penalty: Any = None
-    ) -> None:
-        settings = bounds, groups, max_leverage, turnover_penalty
-        self.constraints = None if all(setting is None for setting in settings) else Constraints(*settings)
-
     @abc.abstractmethod
     def formula(self, moments: Moments) -> Allocation: ...
 
@@ -61,6 +55,16 @@ class AbstractOptimiser(AbstractRule):
 class MinVariance(AbstractOptimiser):
     """Minimises w'Σw. Unconstrained, w = Σ⁻¹1 / 1'Σ⁻¹1."""
 
+    def __init__(
+        self,
+        bounds: Any = None,
+        *,
+        groups: Any = None,
+        max_leverage: Any = None,
+        turnover_penalty: Any = None,
+    ) -> None:
+        self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
+
     def formula(self, moments: Moments) -> Allocation:
         direction = moments.covariance.solve(moments.ones)
         return solved(direction / direction.sum())
@@ -85,7 +89,7 @@ class MeanVariance(AbstractOptimiser):
         turnover_penalty: Any = None,
     ) -> None:
         self.risk_aversion = number(risk_aversion, "risk_aversion", above=0)
-        super().__init__(bounds, groups=groups, max_leverage=max_leverage, turnover_penalty=turnover_penalty)
+        self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
 
     def formula(self, moments: Moments) -> Allocation:
         safest, tilt = _frontier(moments, _spread(moments)[1])
@@ -111,7 +115,7 @@ class TargetReturn(AbstractOptimiser):
         turnover_penalty: Any = None,
     ) -> None:
         self.target = number(target, "target")
-        super().__init__(bounds, groups=groups, max_leverage=max_leverage, turnover_penalty=turnover_penalty)
+        self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
 
     def aimed_at(self, target: Scalar) -> "TargetReturn":
         return eqx.tree_at(lambda rule: rule.target, self, target)
@@ -141,6 +145,16 @@ class TargetReturn(AbstractOptimiser):
 class MaxSharpe(AbstractOptimiser):
     """Maximises w'μ / √(w'Σw). Unconstrained, w = Σ⁻¹μ / |1'Σ⁻¹μ|, which can sum to −1."""
 
+    def __init__(
+        self,
+        bounds: Any = None,
+        *,
+        groups: Any = None,
+        max_leverage: Any = None,
+        turnover_penalty: Any = None,
+    ) -> None:
+        self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
+
     def formula(self, moments: Moments) -> Allocation:
         direction, status = solved(moments.covariance.solve(moments.mean))
         status = first_failure(status, fail_if(jnp.all(moments.mean == 0), Status.NO_POSITIVE_MEAN))
@@ -149,6 +163,10 @@ class MaxSharpe(AbstractOptimiser):
     def program(self, constraints: Constraints, moments: Moments, position: Position | None) -> tuple[Vector, Integer]:
         scale = ratio(jnp.ones_like(moments.mean[0]), jnp.abs(moments.mean).max())
         return maximise_ratio(*constraints.problem(moments, position, reward=scale * moments.mean, cost_scale=scale))
+
+
+def _constraints(*settings: Any) -> Constraints | None:
+    return None if all(setting is None for setting in settings) else Constraints(*settings)
 
 
 def _average_variance(moments: Moments) -> Scalar:

@@ -1,6 +1,5 @@
 """Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
 
-
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
@@ -112,7 +111,7 @@ class RunningGram(eqx.Module):
         used = self._used(window)
         count = used.sum()
         means = used @ self.gram / count
-        offsets = means - used * (means @ used) / (2 * count)
+        offsets, used = computed_once((means - used * (means @ used) / (2 * count), used))
         gram = self.gram - outer(offsets, used) - outer(used, offsets)
         covariance = Dual(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
         return Sample(count, (self.centre + used @ self.rows / count) * ones, covariance, window)

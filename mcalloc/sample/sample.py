@@ -8,9 +8,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from mcalloc.arrays import Matrix, Returns, Scalar, Vector
+from mcalloc.arrays import Matrix, Returns, Scalar, Vector, diagonal, row_sums
 from mcalloc.errors import InputError
-from mcalloc.linalg import CovarianceForm
+from mcalloc.linalg import CovarianceForm, Dual
 from mcalloc.sample.sources import Rows, RowSource
 
 
@@ -49,6 +49,12 @@ class Sample(eqx.Module):
         if not isinstance(self.source, Rows):
             raise InputError("an estimator that reads sample.rows must leave needs = Needs.ROWS")
         return self.source.matrix
+
+    def average_norm_to_the_fourth(self) -> Scalar:
+        """The mean over time of ‖xₜ‖⁴ for centred rows, which the T × T form already has on its diagonal."""
+        if isinstance(self.covariance, Dual):
+            return jnp.sum(diagonal(self.covariance.gram) ** 2) / self.count
+        return self.average(lambda rows: row_sums(rows**2) ** 2)
 
     def average(self, function: Callable[[Returns], Any]) -> Any:
         """The mean over time of a function that maps centred rows to a value, or pytree, for each row."""

@@ -34,6 +34,13 @@ def diverging_loop(x):
     )
 
 
+def loops_under_vmap(x):
+    def grown(row, steps):
+        return repeat(steps, lambda _, value: 2 * value, jnp.outer(row, row))
+
+    return jax.vmap(grown)(x, (x > 0).sum(axis=1)), jax.vmap(grown)(x, jnp.arange(4))
+
+
 def branches(x):
     rare = lax.cond(x[0, 0] > 99, lambda: x * jnp.nan, lambda: jnp.asarray(SHARED))
     return lax.cond(x[0, 0] > 0, lambda: x + 1, lambda: -x), lax.cond(SHARED[0, 1] > 0, lambda: x, lambda: 0 * x), rare
@@ -46,7 +53,9 @@ def library_calls(x):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("function", [products, shapes, indexing, shared_loop, diverging_loop, branches, library_calls])
+@pytest.mark.parametrize(
+    "function", [products, shapes, indexing, shared_loop, diverging_loop, loops_under_vmap, branches, library_calls]
+)
 def test_lanes_give_what_vmap_gives(function):
     batch = np.random.default_rng(0).normal(size=(7, 4, 4)) * np.geomspace(0.1, 10, 7)[:, None, None]
     ours, theirs = (jax.tree.leaves(jax.jit(transform(function))(batch)) for transform in (in_lanes, jax.vmap))

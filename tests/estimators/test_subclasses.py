@@ -67,7 +67,30 @@ def test_a_users_singular_covariance_is_caught(x64, make_returns):
     np.testing.assert_array_equal(statuses, mc.Status.SINGULAR)
 
 
+def test_a_lopsided_covariance_is_refused(make_returns):
+    class Lagged(mc.AbstractCovariance):
+        def covariance(self, sample):
+            centred = sample.rows - sample.mean
+            return sample.cov + centred[1:].T @ centred[:-1] / (2 * sample.count)
+
+    with pytest.raises(mc.EstimationError, match="not symmetric"):
+        mc.allocate(make_returns(60, 5), mc.Strategy(mc.MinVariance(), Lagged()))
+
+
+@pytest.mark.parametrize(("aversion", "intensity", "valid"), [(5, 1, True), (-5, 0.5, False), (5, 1.05, False)])
+@pytest.mark.parametrize("bounds", [None, (0, 1)])
+def test_a_traced_setting_out_of_range_fails(make_returns, bounds, aversion, intensity, valid):
+    rows = make_returns(60, 5).to_numpy()
+    allocate = jax.jit(lambda a, b: mc.Strategy(mc.MeanVariance(a, bounds), mc.LedoitWolf(b))(rows))
+    weights, status = allocate(float(aversion), float(intensity))
+    assert (status == mc.Status.OK) == np.isfinite(weights).all() == valid
+
+
 def test_misuse_is_named(make_returns):
+    with pytest.raises(mc.InputError, match=r"mc\.estimate"):
+        mc.LedoitWolf()(make_returns(21, 5))
+    with pytest.raises(mc.InputError, match=r"nearest names are \['A3'"):
+        mc.allocate(make_returns(21, 5), mc.Strategy(mc.MinVariance({"a3": (0, 1)})))
     with pytest.raises(mc.InputError, match="Short gave weights of shape"):
         mc.allocate(make_returns(21, 5), mc.Strategy(Short()))
     with pytest.raises(mc.InputError, match="bare rows"):

@@ -36,6 +36,12 @@ def test_the_summary_is_the_backtest_in_order_with_failures_last(returns, result
     assert table.iloc[-1][["window", "failures", "tied_with_best"]].tolist() == [3, 72, False]
 
 
+def test_a_bare_estimator_shares_the_constraints(returns):
+    weights = mc.compare(returns, {"own": mc.LedoitWolf(), "named": "ledoit-wolf"}, [24], bounds=(0.2, 0.3)).weights
+    np.testing.assert_allclose(weights["own", 24], weights["named", 24])
+    assert weights["own", 24].max() == pytest.approx(0.3)
+
+
 def test_todays_weights_come_from_the_last_window(returns, result):
     np.testing.assert_allclose(result.weights["<b>$y^$", 24], least_variance(returns[-24:]))
     assert result.weights["<b>$y^$", 3].isna().all()

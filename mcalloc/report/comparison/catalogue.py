@@ -52,14 +52,20 @@ def build_strategies(options: Options, assets: Sequence[Hashable]) -> dict[str, 
     named = given if isinstance(given, Mapping) else {name: name for name in listed(given, "strategies")}
     limits, built = _limits(options, assets), {}
     for name, recipe in named.items():
-        if not isinstance(name, str) or not isinstance(recipe, str | mc.Strategy):
-            raise InputError('strategies= takes short names like "ledoit-wolf", or a dict of names or Strategy objects')
+        if not isinstance(name, str) or not isinstance(recipe, str | mc.Strategy | mc.AbstractEstimator):
+            raise InputError(
+                'strategies= takes short names like "ledoit-wolf", or a dict of names, estimators or Strategy objects'
+            )
         if recipe == BENCHMARK or (name == BENCHMARK and isinstance(getattr(recipe, "rule", 0), mc.EqualWeight)):
             continue
         if name == BENCHMARK:
             raise InputError(f"the name {BENCHMARK} is kept for equal weights")
         if limits and isinstance(recipe, mc.Strategy):
-            raise InputError(f"strategy {name!r} is already built: give the constraints to its rule")
+            raise InputError(
+                f"strategy {name!r} is already built, so the constraints cannot reach it: pass its estimator alone"
+            )
+        if isinstance(recipe, mc.AbstractEstimator):
+            recipe = mc.Strategy(mc.MinVariance(**limits), recipe)
         try:
             built[name] = _strategy(recipe, options, limits) if isinstance(recipe, str) else recipe
         except InputError as error:

@@ -46,7 +46,7 @@ def read_inputs(source: Any, options: Options, reading: dict[str, Any]) -> Input
     elif _is_path(rate):
         files.append(Path(rate).expanduser().absolute())
         rates = _read_rates(rate, options)
-        notes.append(f"The risk-free rate per period: {' '.join(rates.attrs['notes'])}")
+        notes.append(f"The risk-free rate, taken as per period, is from a file. {' '.join(rates.attrs['notes'])}")
         rate = rates.iloc[:, 0]
     elif rate is None:
         rate = 0

@@ -34,7 +34,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
 
     Args:
         returns: a table of simple returns as fractions, or the path of one file or several.
-        strategies: short names such as "max-sharpe+ledoit-wolf", or a dict of them or of `Strategy` objects.
+        strategies: short names such as "max-sharpe+ledoit-wolf", or a dict of them, of estimators or of `Strategy`s.
             By default, minimum variance on up to five covariance estimators.
         windows: numbers of periods, or "expanding". By default up to three that suit the data.
         options: `rank_by`, `risk_aversion`, `simulate` and `seed`; the constraints `long_only`, `bounds`,

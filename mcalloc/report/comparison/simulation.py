@@ -57,7 +57,7 @@ def simulate(excess: pd.DataFrame, strategies: dict[str, mc.Strategy], options: 
         ],
         f"On this market, the periods of history needed to beat {BENCHMARK} are: {in_words(winners)}."
         if winners
-        else f"On this market, no strategy beats {BENCHMARK} with up to {_SEARCHED_PERIODS:,} periods of history.",
+        else f"On this market, no strategy is shown to beat {BENCHMARK} within {_SEARCHED_PERIODS:,} periods.",
     )
 
 

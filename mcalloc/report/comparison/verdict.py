@@ -22,10 +22,9 @@ def verdict(table: pd.DataFrame, by: str) -> str:
     best, n_tied = ranked.iloc[0], ranked["tied_with_best"].sum() - 1
     figure = f"lowest volatility, {best[by]:.1%}" if by == "volatility" else f"highest Sharpe ratio, {best[by]:.2f}"
     if n_tied:
-        return (
-            f"There is no clear winner. The {figure}, belongs to {best['label']}, but {n_tied} of the other "
-            f"{len(ranked) - 1} cannot be told from it. {benchmark_verdict(table)}"
-        )
+        tied = "no other can" if n_tied == len(ranked) - 1 else f"{n_tied} of the other {len(ranked) - 1} cannot"
+        lead = f"There is no clear winner. The {figure}, belongs to {best['label']}, but {tied} be told from it."
+        return f"{lead} {benchmark_verdict(table)}"
     lead = f"The winner is {best['label']}: it has the {figure}, by more than chance explains."
     return f"{lead} {benchmark_verdict(table)}"
 

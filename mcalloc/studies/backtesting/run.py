@@ -20,6 +20,7 @@ from mcalloc.studies.backtesting.schedule import Schedule, schedules
 from mcalloc.studies.forms import rounded_up
 
 _PERIOD_CODES = {52: "W", 12: "M", 4: "Q", 1: "Y"}
+_HIGH_RATE = 0.2  # a year
 
 
 def backtest(
@@ -60,6 +61,7 @@ def backtest(
     inferred = None if (dates := as_dates(table.dates)) is None else infer_periods_per_year(dates)
     per_year = inferred if periods_per_year is None else float(number(periods_per_year, "periods_per_year", above=0))
     rates = _risk_free_rates(risk_free, table, inferred)
+    _require_rate_per_period(rates, table, per_year or 1)
 
     n_periods, n_assets = table.values.shape
     n_weights = len(named) * n_assets * sum(len(plan.stops) for plan in plans.values())
@@ -96,9 +98,17 @@ def _risk_free_rates(risk_free: Any, table: Table, per_year: int | None) -> np.n
         raise InputError(f"risk_free must be a number, or a series for the {len(table.dates)} periods") from None
     if not np.isfinite(rates).all():
         raise InputError(f"risk_free has no finite value for {table.dates[np.argmin(np.isfinite(rates))]}")
-    if np.abs(rates).mean() * (per_year or 1) > 1:
-        raise InputError("risk_free comes to over 100% a year: give it per period and as a fraction, like the returns")
     return rates
+
+
+def _require_rate_per_period(rates: np.ndarray, table: Table, per_year: float) -> None:
+    """Refuse a yearly rate, or percent. Where inflation makes a rate really high, the assets earn as much."""
+    rate = np.abs(rates).mean()
+    if rate * per_year > _HIGH_RATE and rate > 2 * np.nan_to_num(table.values).sum() / np.isfinite(table.values).sum():
+        raise InputError(
+            f"risk_free comes to {rate * per_year:.0%} a year, far above what the assets earn: give it per period and "
+            "as a fraction, like the returns. If it is right, pass excess returns instead"
+        )
 
 
 def _on_dates(rates: pd.Series, table: Table, per_year: int | None) -> pd.Series:

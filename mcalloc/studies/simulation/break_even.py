@@ -36,7 +36,7 @@ class BreakEven(Result):
     _table: pd.DataFrame
 
     def summary(self) -> pd.DataFrame:
-        """Columns: strategy, n_obs, and low and high for 95%. NaN means beyond the range searched."""
+        """Columns: strategy, n_obs, and low and high for 95%. `note` says why an `n_obs` is NaN."""
         return self._table.copy()
 
     @property
@@ -61,7 +61,8 @@ def break_even(
     """The sample size from which each strategy's expected certainty equivalent stays above the benchmark's.
 
     Sizes that double up to `max_obs` are screened, and the last crossing is then bisected. A strategy
-    does not win at a size where it ever fails, or where its cost has no mean.
+    does not win at a size where it ever fails, or where its cost has no mean. If chance failures set the
+    crossing, more repetitions would move it, so only `low` is given.
     """
     simulation = Simulation.of(market, seed)
     named = named_strategies(strategies, simulation.assets)
@@ -73,9 +74,8 @@ def break_even(
     rows = []
     with Progress(len(named), "searching") as progress:
         for name, strategy in named.items():
-            sizes, reason = _search(simulation, Cost([strategy, rival], risk_aversion), grid, n_reps)
-            note = "" if sizes[0] <= most else f"does not beat {benchmark!r} within {most:,} observations"
-            rows.append((name, *sizes, f"{note}: {reason}" if note and reason else note))
+            sizes, note = _search(simulation, Cost([strategy, rival], risk_aversion), grid, n_reps, benchmark)
+            rows.append((name, *sizes, note))
             progress.advance(1)
     return BreakEven(
         simulation.description,
@@ -89,18 +89,22 @@ class _Gap(NamedTuple):
 
     value: float
     error: float
-    reason: str
+    reason: str = ""
+    fails_by_chance: bool = False
 
     @classmethod
     def of(cls, tally: Tally) -> "_Gap":
         averages = Averages.of(tally)
         if np.isnan(averages.value).any():
-            return cls(np.inf if np.isnan(averages.value[0]) else -np.inf, 0, averages.note[0])
-        return cls(averages.value[0] - averages.value[1], np.nan_to_num(paired_errors(tally, 1)[0]), "")
+            by_chance = bool(0 < tally.failures[0] < tally.n_items)
+            return cls(np.inf if np.isnan(averages.value[0]) else -np.inf, 0, averages.note[0], by_chance)
+        return cls(averages.value[0] - averages.value[1], np.nan_to_num(paired_errors(tally, 1)[0]))
 
 
-def _search(simulation: Simulation, score: Cost, grid: list[int], n_reps: int) -> tuple[list[float], str]:
-    """The break-even size and its interval, and why the strategy had no cost at the largest size, if so."""
+def _search(
+    simulation: Simulation, score: Cost, grid: list[int], n_reps: int, benchmark: Hashable
+) -> tuple[list[float], str]:
+    """The break-even size and its interval, and a note if there is none."""
 
     def effort(n_obs: int, share: float) -> int:
         share *= min(1, _FULL_EFFORT_ROWS / n_obs) if simulation.draws_rows(score) else 1
@@ -126,9 +130,20 @@ def _search(simulation: Simulation, score: Cost, grid: list[int], n_reps: int) -
         top = len(grid)
         while top > start and surely_wins(grid[top - 1]):
             top -= 1
+        # Screening can miss a rare failure.
+        while top < len(grid) and not wins(grid[top]):
+            top += 1
         return np.nan if top == len(grid) else grid[0] if top == 0 else _bisect(wins, grid[top - 1], grid[top])
 
-    return [crossing(z) for z in (0, -_Z_95, _Z_95)], gap(grid[-1], _SCREENING_SHARE).reason
+    sizes = [crossing(z) for z in (0, -_Z_95, _Z_95)]
+    if np.isnan(sizes[0]):
+        note, reason = f"does not beat {benchmark!r} within {grid[-1]:,} observations", gap(grid[-1]).reason
+        return sizes, f"{note}: {reason}" if reason else note
+    before = gap(max(int(sizes[0]) - 1, grid[0]))
+    if before.fails_by_chance:
+        note = f"fails in some samples of {sizes[0] - 1:,} observations, and may in longer ones"
+        return [np.nan, sizes[0], np.nan], f"{note}: {before.reason}"
+    return sizes, ""
 
 
 def _bisect(wins: Callable[[int], bool], losing: int, winning: int) -> int:

@@ -167,7 +167,7 @@ def _settings(strategy: Strategy, wanted: Any) -> dict[str, float]:
     """The tunable settings by path, such as "estimator.prior.mean_strength"."""
     leaves = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(strategy)}
     found = {path: float(leaf) for path, leaf in leaves.items() if path.rsplit(".")[-1] in _SHARES + _STRENGTHS}
-    hint = "give it an NIW prior, a fixed intensity such as LedoitWolf(0.5), a half-life or a blend"
+    hint = f"only settings named {', '.join(_SHARES + _STRENGTHS)} are tuned, as in LedoitWolf(intensity=0.5)"
     if not found:
         raise InputError(f"the strategy has nothing to tune: {hint}")
     names = list(found) if wanted is None else listed(wanted, "parameters")

@@ -154,7 +154,7 @@ def test_bad_returns_are_refused_with_their_cause(make_returns, spoil, cause):
         {"rebalance": 0},
         {"rebalance": "often"},
         {"cost_bps": -1},
-        {"risk_free": 0.4},
+        {"risk_free": 0.04},
     ],
 )
 def test_bad_arguments_are_named(make_returns, change):

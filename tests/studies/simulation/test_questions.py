@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special
 
@@ -40,6 +41,25 @@ def test_frontiers_match_the_numpy_reference(market):
     for name in ("claimed_volatility", "delivered_volatility", "delivered_mean"):
         mean, error = getattr(expected, name)
         assert (abs(table[name] - mean) < 4 * np.hypot(error, table[f"{name}_std_error"])).all()
+
+
+def test_a_constrained_frontier_is_that_of_each_target_alone():
+    market, targets = mc.GaussianMarket([0.5, 1, 3, 6], np.diag([1.0, 2, 3, 4])), [2.0, 3.5]
+    together, *alone = (
+        mc.frontier_study(market, mc.PlugIn(), 200, each, 300, bounds=(0, 0.5)).summary()
+        for each in (targets, *targets)
+    )
+    pd.testing.assert_frame_equal(together, pd.concat(alone, ignore_index=True), rtol=1e-9)
+    assert together["delivered_volatility"].notna().all()
+
+
+def test_chance_failures_give_no_break_even():
+    market = mc.GaussianMarket([0.3, -2], np.eye(2))
+    strategies = {"bold": mc.Strategy(mc.MaxSharpe((0, 1))), "1/N": mc.Strategy(mc.EqualWeight())}
+    row = mc.break_even(market, strategies, "1/N", 1, n_reps=2000).summary().iloc[0]
+    assert np.isnan([row["n_obs"], row["high"]]).all()
+    assert 60 < row["low"] < 250  # the sample mean of 0.3 is 3.3 standard errors above zero at 120
+    assert "positive mean" in row["note"]
 
 
 def test_break_even_lands_on_the_exact_root(market, strategies, exact_cost):
