@@ -9,12 +9,14 @@ from mcalloc.arrays import (
     Flag,
     Integer,
     Matrix,
+    Scalar,
     Vector,
     computed_once,
     diagonal,
     entry,
     outer,
     repeat,
+    row_sums,
     sums_and_products,
     with_entry,
 )
@@ -80,6 +82,8 @@ class RunningGram(eqx.Module):
     rows: Float[Array, "slots assets"]
     gram: Float[Array, "slots slots"]
     oldest: Integer
+    sums: Vector
+    peak: Scalar  # the largest that the Gram matrix's trace has been, which sets the sums' rounding error
 
     @classmethod
     def of(cls, window: Window, ones: Vector, slots: int) -> "RunningGram":
@@ -87,31 +91,30 @@ class RunningGram(eqx.Module):
         centre = computed_once(window.anchor())
         rows = (window.exact(slots).matrix - centre[None, :]) * ones[None, :]
         rows = jnp.where(jnp.arange(slots)[:, None] < window.n_rows, rows, 0)
-        return cls(centre, rows, rows @ rows.T, jnp.int32(0))
+        gram = rows @ rows.T
+        return cls(centre, rows, gram, jnp.int32(0), jnp.ones(slots, rows.dtype) @ rows, diagonal(gram).sum())
 
     def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningGram":
-        def step(k: Integer, ring: tuple[Array, Array, Integer]) -> tuple[Array, Array, Integer]:
-            rows, gram, slot = ring
+        def step(k: Integer, ring: tuple[Array, ...]) -> tuple[Array, ...]:
+            rows, gram, slot, sums, peak = ring
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
+            # The old row is read first, so that the ring can be written in place.
+            sums, new, rows = computed_once((sums + new - entry(rows, slot), new, rows))
             rows = with_entry(rows, slot, new)
             products = rows @ new
             gram = lax.dynamic_update_index_in_dim(with_entry(gram, slot, products), products, slot, axis=1)
-            return rows, gram, (slot + 1) % window.n_rows
+            return rows, gram, (slot + 1) % window.n_rows, sums, jnp.maximum(peak, diagonal(gram).sum())
 
-        return RunningGram(self.centre, *repeat(steps, step, (self.rows, self.gram, self.oldest)))
+        return RunningGram(self.centre, *repeat(steps, step, (self.rows, self.gram, self.oldest, self.sums, self.peak)))
 
     def is_worn(self, window: Window) -> Flag:
-        squares, used = diagonal(self.gram).sum(), self._used(window)
-        return squares > _TOLERATED_LOSS * (squares - used @ self.gram @ used / window.n_rows)
-
-    def _used(self, window: Window) -> Array:
-        return (jnp.arange(len(self.rows)) < window.n_rows).astype(self.rows.dtype)
+        return self.peak > _TOLERATED_LOSS * (diagonal(self.gram).sum() - self.sums @ self.sums / window.n_rows)
 
     def sample(self, window: Window, ones: Vector) -> Sample:
-        used = self._used(window)
+        used = (jnp.arange(len(self.rows)) < window.n_rows).astype(self.rows.dtype)
         count = used.sum()
-        means = used @ self.gram / count
+        means = row_sums(self.gram) / count
         offsets, used = computed_once((means - used * (means @ used) / (2 * count), used))
         gram = self.gram - outer(offsets, used) - outer(used, offsets)
         covariance = Dual(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
-        return Sample(count, (self.centre + used @ self.rows / count) * ones, covariance, window)
+        return Sample(count, (self.centre + self.sums / count) * ones, covariance, window)

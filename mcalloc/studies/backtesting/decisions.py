@@ -172,7 +172,7 @@ def _job(task: Run, schedule: Schedule) -> engine.Job:
         lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.wide else 64
         size = (task.form.slots or task.form.n_rows or rows_per_chunk(n_assets)) * n_assets
         return engine.Job(task, len(schedule.stops), n_assets, work, size, _in_runs(schedule, 1), most_lanes=lanes)
-    length = settings.block_size or _RUN_LENGTH * (2 if task.form.slots else 1)
+    length = settings.block_size or _RUN_LENGTH * (4 if task.form.slots else 1)
     runs = _in_runs(schedule, length)
     return engine.Job(task, len(runs.stops), n_assets, length * work, 4 * length * n_assets, runs, most_lanes=1)
 
