@@ -1,5 +1,7 @@
 """Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
 
+from typing import Any
+
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
@@ -95,7 +97,7 @@ class RunningGram(eqx.Module):
         return cls(centre, rows, gram, jnp.int32(0), jnp.ones(slots, rows.dtype) @ rows, diagonal(gram).sum())
 
     def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningGram":
-        def step(k: Integer, ring: tuple[Array, ...]) -> tuple[Array, ...]:
+        def step(k: Integer, ring: Any) -> Any:
             rows, gram, slot, sums, peak = ring
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
             # The old row is read first, so that the ring can be written in place.
