@@ -28,7 +28,7 @@ def measure(workload: Workload) -> dict[str, Any]:
     """For each contender: first-call and best warm seconds for the whole job, and the rise in memory."""
     contenders = {"mcalloc": workload.mcalloc, **workload.rivals}
     figures: dict[str, Any] = {}
-    # Once it has freed a large block, glibc keeps memory for reuse, as in any long session. NumPy gains up to 2×.
+    # Once it has freed a large block, glibc keeps memory for reuse, as in any long program. NumPy gains up to 2×.
     np.empty(30_000_000, np.uint8)
     with mc.configure(progress=False):
         for name, contender in contenders.items():

@@ -166,7 +166,7 @@ def number(
         if not within[0] <= stored <= within[1]:
             raise InputError(f"{name} must be between {within[0]:g} and {within[1]:g}, not {stored:g}")
         return stored
-    # A traced value cannot be refused, so it is made to fail, and so is its gradient.
+    # A traced value cannot be refused, so one that is out of range is made to fail.
     return stored * jnp.where((stored > above) & (stored >= within[0]) & (stored <= within[1]), 1, jnp.nan)
 
 

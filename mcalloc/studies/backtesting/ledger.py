@@ -73,9 +73,8 @@ class Ledger(eqx.Module):
             def step(elapsed: Integer, state: tuple[Returns, Array]) -> tuple[Returns, Array]:
                 held, book = state
                 after, entries = jax.vmap(period_of)(held, starts + elapsed)
-                return jnp.where((elapsed < lengths)[:, None], after, held), book.at[places(elapsed)].set(
-                    entries, mode="drop"
-                )
+                book = book.at[places(elapsed)].set(entries, mode="drop")
+                return jnp.where((elapsed < lengths)[:, None], after, held), book
 
             ends, book = repeat(lengths.max(), step, (targets, carry[1]))
             traded = row_sums(jnp.abs(targets - jnp.concatenate([carry[0][None], ends[:-1]])))
