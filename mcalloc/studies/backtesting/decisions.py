@@ -133,7 +133,7 @@ def decide_all(
 ) -> list[Decisions]:
     """The decisions of the first strategy on each schedule, then of the second, and so on."""
     n_assets = excess.shape[1]
-    results, chains, n_chained = [], [], 0
+    results, chains = [], []
     sharing = collections.defaultdict(list)
     for strategy, (number, schedule) in itertools.product(strategies, enumerate(schedules)):
         count = len(schedule.stops)
@@ -146,7 +146,6 @@ def decide_all(
         stretches = list(_stretches(strategy, schedule, n_assets))
         if strategy.rule.reads_holdings:
             chains.append(_in_sequence(strategy, schedule, stretches, excess, ledger, result))
-            n_chained += count
             continue
         for form, chosen in stretches:
             sharing[number, form, chosen].append((strategy, result))
@@ -160,7 +159,8 @@ def decide_all(
     for (stores, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
         for result, runs in zip(stores, decided, strict=True):
             _store(result, chosen, Decisions(*(x.reshape(-1, *x.shape[2:]) for x in runs)))
-    _advance_together(chains, n_chained)
+    n_chained = sum(strategy.rule.reads_holdings for strategy in strategies)
+    _advance_together(chains, n_chained * sum(len(schedule.stops) for schedule in schedules))
     return results
 
 

@@ -103,11 +103,11 @@ def _risk_free_rates(risk_free: Any, table: Table, per_year: int | None) -> np.n
 
 def _require_rate_per_period(rates: np.ndarray, table: Table, per_year: float) -> None:
     """Refuse a yearly rate, or percent. Where inflation makes a rate really high, the assets earn as much."""
-    rate = np.abs(rates).mean()
-    if rate * per_year > _HIGH_RATE and rate > 2 * np.nan_to_num(table.values).sum() / np.isfinite(table.values).sum():
+    rate = np.abs(rates).mean() * per_year
+    if rate > 1 or (rate > _HIGH_RATE and rate > 2 * np.nanmean(table.values) * per_year):
         raise InputError(
-            f"risk_free comes to {rate * per_year:.0%} a year, far above what the assets earn: give it per period and "
-            "as a fraction, like the returns. If it is right, pass excess returns instead"
+            f"risk_free comes to {rate:.0%} a year: give it per period and as a fraction, like the returns. "
+            "If it is right, pass excess returns instead"
         )
 
 

@@ -109,6 +109,13 @@ def test_schedules(make_returns):
     )
 
 
+def test_a_high_rate_passes_where_assets_earn_as_much_up_to_a_limit(make_returns):
+    inflated = make_returns(60, 3) + 0.08
+    assert np.isfinite(mc.backtest(inflated, EQUAL, 12, risk_free=0.04).summary()["sharpe"][0])
+    with pytest.raises(mc.InputError, match="120% a year"):
+        mc.backtest(inflated, EQUAL, 12, risk_free=0.1)
+
+
 def test_a_monthly_rate_is_matched_by_month_and_a_daily_one_is_refused(make_returns):
     returns = make_returns(120, 6)
     rates = pd.Series(np.linspace(0, 0.004, 120), returns.index)
@@ -154,6 +161,7 @@ def test_bad_returns_are_refused_with_their_cause(make_returns, spoil, cause):
         {"rebalance": 0},
         {"rebalance": "often"},
         {"cost_bps": -1},
+        {"risk_free": 0.4},
         {"risk_free": 0.04},
     ],
 )

@@ -85,15 +85,17 @@ def test_unreachable_precision_is_said(market, strategies):
         mc.opportunity_cost(market, strategies, 10, 0.5, rel_error=0.01)
 
 
-def test_new_values_compile_nothing(market, strategies, compilations):
+# Up to 256 rows are kept and longer samples are drawn again, which is another compilation.
+@pytest.mark.parametrize(("sizes", "new_sizes"), [([20, 40], [7, 250, 33]), ([20, 400], [7, 900, 33])])
+def test_new_values_compile_nothing(market, compilations, sizes, new_sizes):
     def run(gamma, *arguments):
         strategy = mc.Strategy(mc.MeanVariance(gamma), mc.LedoitWolf()).blend(gamma / 10)
         return mc.opportunity_cost(market, strategy, *arguments).summary()["cost"][0]
 
-    first = run(0.5, [20, 40], 0.5, 100, 0)
+    first = run(0.5, sizes, 0.5, 100, 0)
     assert compilations
     compilations.clear()
-    assert run(3, [7, 250, 33], 2, 1777, 5) != first
+    assert run(3, new_sizes, 2, 1777, 5) != first
     assert not compilations
 
 
