@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks import reference, reference_bayes
 from benchmarks.inputs import RISK_AVERSION, Pair
-from benchmarks.reference_core import Sample
+from benchmarks.reference import bayes as reference_bayes
+from benchmarks.reference import studies as reference
+from benchmarks.reference.core import Sample
 from benchmarks.workload import NUMPY_FORMS, Answer, Contender, Workload
 
 # Rows of returns that the reference draws in one timed call, looped and batched.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import mcalloc as mc
-from benchmarks import inputs, reference, reference_markets
+from benchmarks import inputs
 from benchmarks.builders import (
     averaged,
     chains,
@@ -21,6 +21,8 @@ from benchmarks.builders import (
     with_rival,
 )
 from benchmarks.inputs import ESTIMATORS, RISK_AVERSION, strategy
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import studies as reference
 from benchmarks.rivals import with_numpy
 from benchmarks.workload import Contender, Row, Workload
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks import reference_bayes as bayes
-from benchmarks import reference_estimators as estimators
-from benchmarks import reference_markets as markets
-from benchmarks import reference_rules as rules
+from benchmarks.reference import bayes as bayes
+from benchmarks.reference import estimators as estimators
+from benchmarks.reference import markets as markets
+from benchmarks.reference import rules as rules
 
 RISK_AVERSION = 0.5
 LONG_ONLY = (0, None)

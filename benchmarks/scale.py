@@ -18,11 +18,12 @@ import pandas as pd
 import psutil
 
 import mcalloc as mc
-from benchmarks import inputs, reference
+from benchmarks import inputs
 from benchmarks.headline import STUDY_SIZES
 from benchmarks.inputs import RISK_AVERSION
+from benchmarks.reference import studies as reference
 from benchmarks.workload import duration
-from mcalloc import charts
+from mcalloc.studies import charts
 
 _SETUP = """
 import mcalloc as mc

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks import inputs, reference, reference_bayes, reference_markets, reference_questions
+from benchmarks import inputs
 from benchmarks.builders import (
     chains,
     costs,
@@ -22,7 +22,11 @@ from benchmarks.builders import (
     with_rival,
 )
 from benchmarks.inputs import ESTIMATORS, RISK_AVERSION, RULES, Pair, strategy, synthetic
-from benchmarks.reference_core import Sample
+from benchmarks.reference import bayes as reference_bayes
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import questions as reference_questions
+from benchmarks.reference import studies as reference
+from benchmarks.reference.core import Sample
 from benchmarks.workload import NUMPY_FORMS, Answer, Contender, Row, Workload
 
 

@@ -1,6 +1,8 @@
 from .bayes.conjugate import posterior as posterior
 from .bayes.estimator import Bayes as Bayes
 from .bayes.niw import NIW as NIW
+from .core.labels import Dated as Dated
+from .core.status import Status as Status
 from .engine.settings import configure as configure
 from .errors import EstimationError as EstimationError
 from .errors import InputError as InputError
@@ -9,7 +11,6 @@ from .estimators.base import AbstractCovariance as AbstractCovariance
 from .estimators.base import AbstractEstimator as AbstractEstimator
 from .estimators.base import AbstractMean as AbstractMean
 from .estimators.base import Fit as Fit
-from .estimators.base import Moments as Moments
 from .estimators.bayes_stein import BayesStein as BayesStein
 from .estimators.bayes_stein import Jorion as Jorion
 from .estimators.black_litterman import BlackLitterman as BlackLitterman
@@ -19,6 +20,8 @@ from .estimators.exponential import Exponential as Exponential
 from .estimators.factor_model import FactorModel as FactorModel
 from .estimators.james_stein import JamesStein as JamesStein
 from .estimators.ledoit_wolf import LedoitWolf as LedoitWolf
+from .estimators.moments import Moments as Moments
+from .estimators.moments import Position as Position
 from .estimators.oas import OAS as OAS
 from .estimators.plug_in import PlugIn as PlugIn
 from .estimators.quadratic_inverse import QuadraticInverse as QuadraticInverse
@@ -35,7 +38,6 @@ from .markets.student_t import StudentTMarket as StudentTMarket
 from .report.comparison.run import compare as compare
 from .rules.base import AbstractRule as AbstractRule
 from .rules.base import Allocation as Allocation
-from .rules.base import Position as Position
 from .rules.constraints import Group as Group
 from .rules.equal_risk import EqualRiskContribution as EqualRiskContribution
 from .rules.heuristics import Blend as Blend
@@ -47,12 +49,13 @@ from .rules.optimisers import MinVariance as MinVariance
 from .rules.optimisers import TargetReturn as TargetReturn
 from .sample import Needs as Needs
 from .sample import Sample as Sample
-from .status import Status as Status
+from .strategy import Decision as Decision
 from .strategy import Strategy as Strategy
 from .studies.backtesting.run import backtest as backtest
 from .studies.estimation import allocate as allocate
 from .studies.estimation import estimate as estimate
 from .studies.estimation import optimise as optimise
+from .studies.grid import grid as grid
 from .studies.posterior.gaussian import gibbs as gibbs
 from .studies.posterior.gaussian import sample_posterior as sample_posterior
 from .studies.posterior.student_t import student_t_gibbs as student_t_gibbs

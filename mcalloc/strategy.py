@@ -1,17 +1,29 @@
 """A strategy is an estimator and a rule."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcalloc.arrays import Returns
-from mcalloc.block import Block, entry_point, require_kind
-from mcalloc.estimators.base import AbstractEstimator, as_returns
+from jaxtyping import PRNGKeyArray
+
+from mcalloc.core.arrays import Integer, Returns, Vector
+from mcalloc.core.component import Component, entry_point
+from mcalloc.core.settings import require_kind
+from mcalloc.estimators.base import AbstractEstimator, as_sample
+from mcalloc.estimators.moments import Moments, Position
 from mcalloc.estimators.plug_in import PlugIn
-from mcalloc.rules.base import AbstractRule, Allocation, Position
+from mcalloc.rules.base import AbstractRule, Allocation
 from mcalloc.rules.heuristics import Blend
-from mcalloc.sample import Rows, Sample, sample_of
+from mcalloc.sample import Sample
 
 
-class Strategy(Block):
+class Decision(NamedTuple):
+    """What a strategy made of one sample. The weights are NaN unless the status is OK, which is zero."""
+
+    weights: Vector
+    status: Integer
+    moments: Moments
+
+
+class Strategy(Component):
     """Turns (T, N) returns into weights. The estimator defaults to the sample moments."""
 
     rule: AbstractRule
@@ -24,12 +36,18 @@ class Strategy(Block):
         )
 
     @entry_point
-    def __call__(self, returns: Returns) -> Allocation:
-        returns = as_returns(returns)
-        return self.prepared(returns.dtype, returns.shape[1]).allocation(sample_of(Rows(returns)))
+    def __call__(self, returns: Returns, key: PRNGKeyArray | None = None) -> Allocation:
+        """The weights and status for bare (T, N) returns. `key` is for blocks that draw random numbers."""
+        sample = as_sample(returns, key)
+        decision = self.prepared(sample.mean.dtype, len(sample.mean)).decide(sample)
+        return Allocation(decision.weights, decision.status)
 
-    def allocation(self, sample: Sample, position: Position | None = None) -> Allocation:
-        return self.rule.allocation(self.estimator.moments(sample), position)
+    def decide(self, sample: Sample, position: Position | None = None) -> Decision:
+        moments = self.estimator.checked_estimate(sample).at(position)
+        return Decision(*self.rule.checked_allocate(moments), moments)
+
+    def canonical(self, n_assets: int) -> "Strategy":
+        return Strategy(self.rule.canonical(n_assets), self.estimator.canonical(n_assets))
 
     def blend(self, weight: Any = 0.5) -> "Strategy":
         """`weight` on this strategy and the rest on 1/N."""

@@ -12,14 +12,14 @@ from scipy.optimize import brentq
 from scipy.special import digamma
 from sklearn.covariance import ledoit_wolf, oas
 
-from benchmarks import reference
-from benchmarks import reference_bayes as bayes
-from benchmarks import reference_estimators as estimators
-from benchmarks import reference_markets as markets
-from benchmarks import reference_questions as questions
-from benchmarks import reference_rules as rules
-from benchmarks.reference_core import Sample
-from benchmarks.reference_rules import Strategy
+from benchmarks.reference import bayes as bayes
+from benchmarks.reference import estimators as estimators
+from benchmarks.reference import markets as markets
+from benchmarks.reference import questions as questions
+from benchmarks.reference import rules as rules
+from benchmarks.reference import studies as reference
+from benchmarks.reference.core import Sample
+from benchmarks.reference.rules import Strategy
 
 TRUTH = markets.equicorrelated(8, 0.5, (1, 4), 0.6)
 MARKET = markets.gaussian_market(*TRUTH)

@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit, prange
 from numba.typed import List
 
-from benchmarks.reference import Average
-from benchmarks.reference_bayes import NIW
-from benchmarks.reference_core import Array, Moments
-from benchmarks.reference_rules import mean_variance
+from benchmarks.reference.bayes import NIW
+from benchmarks.reference.core import Array, Moments
+from benchmarks.reference.rules import mean_variance
+from benchmarks.reference.studies import Average
 
 # Each stream has its own generator and sums, so the answer does not depend on the number of threads.
 N_STREAMS = 64

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.reference import Average
-from benchmarks.reference_bayes import NIW, bartlett_factor, bayes, gram
-from benchmarks.reference_core import Array, Moments, Sample, chunks
-from benchmarks.reference_rules import certainty_equivalent, mean_variance
+from benchmarks.reference.bayes import NIW, bartlett_factor, bayes, gram
+from benchmarks.reference.core import Array, Moments, Sample, chunks
+from benchmarks.reference.rules import certainty_equivalent, mean_variance
+from benchmarks.reference.studies import Average
 
 
 class _DrawnMoments(Sample):

@@ -11,8 +11,8 @@ from numpyro import distributions
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS
 
-from benchmarks.reference_bayes import NIW
-from benchmarks.reference_core import Array, Moments, Sample
+from benchmarks.reference.bayes import NIW
+from benchmarks.reference.core import Array, Moments, Sample
 
 
 def nuts(rows: Array, prior: NIW, n_draws: int, n_burn: int, n_chains: int = 1, *, seed: int = 0) -> Moments:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import invwishart
 
-from benchmarks.reference_bayes import NIW
-from benchmarks.reference_core import Moments, matvec
+from benchmarks.reference.bayes import NIW
+from benchmarks.reference.core import Moments, matvec
 
 
 def sample_niw(niw: NIW, n_draws: int, *, seed: int = 0) -> Moments:

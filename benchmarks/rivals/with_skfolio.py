@@ -9,7 +9,7 @@ from skfolio.moments import OAS, EmpiricalCovariance, LedoitWolf
 from skfolio.optimization import MeanRisk
 from skfolio.prior import EmpiricalPrior
 
-from benchmarks.reference_core import Array
+from benchmarks.reference.core import Array
 
 # Neither the precision matrix nor skfolio's repair of the covariance is needed, so neither is timed.
 COVARIANCES = {

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.covariance import LedoitWolf
 
-from benchmarks.reference_core import Array
-from benchmarks.reference_rules import min_variance
+from benchmarks.reference.core import Array
+from benchmarks.reference.rules import min_variance
 
 
 def backtest(returns: Array, window: int, *, max_dates: int | None = None) -> Array:

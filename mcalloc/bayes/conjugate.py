@@ -5,14 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcalloc.arrays import Parameter
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
-from mcalloc.block import entry_point
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.component import entry_point
+from mcalloc.core.status import Status
 from mcalloc.errors import EstimationError
-from mcalloc.frames import Table, as_table
+from mcalloc.io.frames import ReturnsData, as_table
 from mcalloc.sample import Rows, Sample, sample_of
-from mcalloc.status import Status
 
 
 def posterior(returns: Any, prior: NIW | None = None) -> NIW:
@@ -22,7 +22,7 @@ def posterior(returns: Any, prior: NIW | None = None) -> NIW:
     return NIW(table.vector(result.mean), result.mean_strength, table.matrix(result.cov), result.cov_strength)
 
 
-def update(table: Table, prior: NIW | None) -> tuple[NIW, Sample, NIW]:
+def update(table: ReturnsData, prior: NIW | None) -> tuple[NIW, Sample, NIW]:
     """The prior, the sample and the posterior, in NumPy and in the table's order."""
     with jax.enable_x64(True):
         *result, status = jax.tree.map(np.asarray, _update(Bayes(prior).bind(table.names), table.values))

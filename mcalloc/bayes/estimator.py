@@ -5,14 +5,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from mcalloc.arrays import Integer, Parameter, diagonal_matrix
 from mcalloc.bayes.niw import NIW
-from mcalloc.block import number, require_kind
+from mcalloc.core.arrays import Integer, Parameter, diagonal_matrix
+from mcalloc.core.settings import require_kind, scalar_setting
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.errors import InputError
-from mcalloc.estimators.base import AbstractEstimator, AbstractMean, Moments
+from mcalloc.estimators.base import AbstractEstimator, AbstractMean
+from mcalloc.estimators.moments import Moments
 from mcalloc.linalg import Dense
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import Status, fail_if, first_failure
 
 
 class Bayes(AbstractEstimator):
@@ -47,7 +48,9 @@ class Bayes(AbstractEstimator):
             None if centre is None else require_kind(centre, AbstractMean, "centre", "BlackLitterman(weights)")
         )
         strength = 5 if mean_strength is None else mean_strength
-        self.mean_strength = number(strength, "improper prior: mean_strength", above=0) if prior is None else None
+        self.mean_strength = (
+            scalar_setting(strength, "improper prior: mean_strength", above=0) if prior is None else None
+        )
 
     def prior_for(self, sample: Sample) -> tuple[NIW, Integer | int]:
         """The prior and a status."""
@@ -57,7 +60,7 @@ class Bayes(AbstractEstimator):
         centre = (
             Moments(jnp.zeros_like(sample.mean), sample.covariance)
             if self.centre is None
-            else self.centre.moments(sample)
+            else self.centre.checked_estimate(sample)
         )
         # Leaving an asset out of an inverse Wishart uses up one degree of freedom.
         strength = jnp.where(self.centred, 2 * n + 5, n + 4) + len(sample.mean) - n

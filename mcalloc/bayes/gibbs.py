@@ -4,7 +4,7 @@
     Σ | μ ~ InverseWishart(ν₀ + T + 1, Ψ(μ)),  for Ψ(μ) = ν₀Σ₀ + Σₜ(xₜ − μ)(xₜ − μ)' + T₀(μ − μ₀)(μ − μ₀)'
 
 Ψ(μ) = C(I + uu')C', where CC' = Ψ(m) and the *position* u = √(T₀ + T) C⁻¹(μ − m). As I + uu' has
-a square root in closed form, all that must run in sequence is N multiplications a sweep. The noise
+a square root in closed form, all that must run in sequence is N multiplications a sweep. The rng
 before that step and the matrices after it are computed for all sweeps at once.
 """
 
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Matrix, Scalar, Vector, outer
 from mcalloc.bayes.niw import NIW, MeanAndCov, Sampler
+from mcalloc.core.arrays import Matrix, Scalar, Vector, outer
+from mcalloc.core.rng import Rng
 from mcalloc.linalg import cholesky
-from mcalloc.noise import Noise
 from mcalloc.sample import Sample
 
 
@@ -34,17 +34,17 @@ class Conditionals(NamedTuple):
         )
         return cls(Sampler(centre, strength, cholesky(scale).T, prior.cov_strength + sample.count + 1))
 
-    def innovation(self, noise: Noise) -> Vector:
+    def innovation(self, rng: Rng) -> Vector:
         """Where a sweep with this noise would lead from position zero."""
         root = self.at_centre.scale_root
         white = self.at_centre._replace(scale_root=jnp.eye(len(root), dtype=root.dtype))
-        return white.shock(noise, white.cov_root(noise))
+        return white.shock(rng, white.cov_root(rng))
 
-    def sweep(self, noise: Noise, position: Vector) -> MeanAndCov:
+    def sweep(self, rng: Rng, position: Vector) -> MeanAndCov:
         """Σ given the μ at `position`, and then μ given Σ."""
         root = self.at_centre.scale_root
         stretched: Matrix = root + outer(position * _stretch(position), position @ root)
-        mean, cov_root = self.at_centre._replace(scale_root=stretched).draw(noise)
+        mean, cov_root = self.at_centre._replace(scale_root=stretched).draw(rng)
         return MeanAndCov(mean, cov_root.T @ cov_root)
 
 

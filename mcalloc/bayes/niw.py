@@ -6,22 +6,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from mcalloc.arrays import Matrix, Parameter, Scalar, Vector, outer
-from mcalloc.block import (
-    Block,
-    ByName,
-    bare,
-    check_length,
-    entry_point,
-    is_known,
-    mean_and_cov,
-    names_of,
-    number,
-    shown,
-)
+from mcalloc.core.arrays import Matrix, Parameter, Scalar, Vector, outer
+from mcalloc.core.component import Component, entry_point
+from mcalloc.core.labels import ByName, bare, names_of, shown
+from mcalloc.core.rng import Bartlett, KeyRng, Rng
+from mcalloc.core.settings import check_length, is_known, mean_and_cov, scalar_setting
 from mcalloc.errors import InputError
 from mcalloc.linalg import cholesky, solve_lower
-from mcalloc.noise import Bartlett, KeyNoise, Noise
 from mcalloc.sample import Sample
 
 
@@ -30,7 +21,7 @@ class MeanAndCov(NamedTuple):
     cov: Any
 
 
-class NIW(Block):
+class NIW(Component):
     """Σ ~ InverseWishart(ν, ν × cov) and μ | Σ ~ Normal(mean, Σ / T), for ν = `cov_strength` and T = `mean_strength`.
 
     Each strength is the number of observations that the belief is worth.
@@ -43,9 +34,9 @@ class NIW(Block):
 
     def __init__(self, mean: Any, mean_strength: Any, cov: Any, cov_strength: Any) -> None:
         self._mean, self._cov = mean_and_cov(mean, cov, "improper NIW prior")
-        self.mean_strength = number(mean_strength, "improper NIW prior: mean_strength", above=0)
+        self.mean_strength = scalar_setting(mean_strength, "improper NIW prior: mean_strength", above=0)
         least = len(bare(self._mean)) - 1
-        self.cov_strength = number(
+        self.cov_strength = scalar_setting(
             cov_strength, f"improper NIW prior: for {least + 1} assets, cov_strength", above=least
         )
 
@@ -99,7 +90,7 @@ class NIW(Block):
         """One draw of μ and Σ. Use `jax.vmap` over keys for many."""
         dtype = jnp.result_type(bare(self._cov))
         sampler = self.prepared(dtype, len(bare(self._mean))).sampler()
-        mean, root = sampler.draw(KeyNoise(key, dtype))
+        mean, root = sampler.draw(KeyRng(key, dtype))
         return MeanAndCov(mean, root.T @ root)
 
 
@@ -111,14 +102,14 @@ class Sampler(NamedTuple):
     scale_root: Matrix
     dof: Scalar
 
-    def cov_root(self, noise: Noise) -> Matrix:
-        return solve_lower(Bartlett.of(noise.fold(0), len(self.mean)).factor(self.dof), self.scale_root)
+    def cov_root(self, rng: Rng) -> Matrix:
+        return solve_lower(Bartlett.of(rng.fold(0), len(self.mean)).factor(self.dof), self.scale_root)
 
-    def shock(self, noise: Noise, cov_root: Matrix) -> Vector:
+    def shock(self, rng: Rng, cov_root: Matrix) -> Vector:
         """A draw from Normal(0, Σ)."""
-        return noise.fold(1).normal(self.mean.shape) @ cov_root
+        return rng.fold(1).normal(self.mean.shape) @ cov_root
 
-    def draw(self, noise: Noise) -> tuple[Vector, Matrix]:
+    def draw(self, rng: Rng) -> tuple[Vector, Matrix]:
         """μ, and a root of Σ."""
-        root = self.cov_root(noise)
-        return self.mean + self.shock(noise, root) / jnp.sqrt(self.mean_strength), root
+        root = self.cov_root(rng)
+        return self.mean + self.shock(rng, root) / jnp.sqrt(self.mean_strength), root

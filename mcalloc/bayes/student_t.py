@@ -14,10 +14,10 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array
 
-from mcalloc.arrays import Matrix, Parameter, Scalar, Vector, computed_once, diagonal_matrix, outer, row_sums
 from mcalloc.bayes.niw import NIW
+from mcalloc.core.arrays import Matrix, Parameter, Scalar, Vector, computed_once, diagonal_matrix, outer, row_sums
+from mcalloc.core.rng import Rng
 from mcalloc.linalg import Dense, cholesky, solve_lower
-from mcalloc.noise import Noise
 from mcalloc.sample import Sample
 
 
@@ -36,7 +36,7 @@ class StudentTModel(eqx.Module):
     returns: Parameter  # (groups, assets, slots), zero where missing. The long axis is last, to be vectorised.
     used: Parameter  # (groups, slots)
 
-    def sweep(self, noise: Noise, now: Parameters) -> Parameters:
+    def sweep(self, rng: Rng, now: Parameters) -> Parameters:
         observed = self.patterns.astype(self.returns.dtype)
         identity = jnp.eye(len(now.location), dtype=self.returns.dtype)
 
@@ -49,18 +49,18 @@ class StudentTModel(eqx.Module):
         whiteners, seen = jax.vmap(whitener)(observed)[self.pattern_of], observed[self.pattern_of][:, :, None]
         residuals = self.returns - now.location[None, :, None]
         distances, n_seen = jnp.sum((whiteners @ residuals) ** 2, axis=1), seen.sum(axis=1)
-        dof = self._draw_dof(noise.fold(0), distances, n_seen)
-        weights = noise.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
+        dof = self._draw_dof(rng.fold(0), distances, n_seen)
+        weights = rng.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
 
         # A draw of the whole row, corrected to agree with what was observed, has the conditional law.
         regressions = now.scale @ whiteners.mT @ whiteners
-        free = noise.fold(2).normal(residuals.shape) * computed_once(lax.rsqrt(weights))[:, None, :]
+        free = rng.fold(2).normal(residuals.shape) * computed_once(lax.rsqrt(weights))[:, None, :]
         imputed = regressions @ residuals + (identity[None] - regressions) @ cholesky(now.scale) @ free
         posterior = self._posterior(jnp.where(seen > 0, residuals, imputed), weights * self.used, now.location)
-        location, root = posterior.sampler().draw(noise.fold(3))
+        location, root = posterior.sampler().draw(rng.fold(3))
         return Parameters(location, root.T @ root, dof)
 
-    def _draw_dof(self, noise: Noise, distances: Array, n_seen: Array) -> Scalar:
+    def _draw_dof(self, rng: Rng, distances: Array, n_seen: Array) -> Scalar:
         if len(self.dofs) == 1:
             return self.dofs[0]
 
@@ -68,7 +68,7 @@ class StudentTModel(eqx.Module):
             constant = gammaln((dof + n_seen) / 2) - gammaln(dof / 2) - n_seen / 2 * jnp.log(dof)
             return jnp.sum(self.used * (constant - (dof + n_seen) / 2 * jnp.log1p(distances / dof)))
 
-        gumbel = -jnp.log(-jnp.log(noise.uniform(self.dofs.shape)))
+        gumbel = -jnp.log(-jnp.log(rng.uniform(self.dofs.shape)))
         return self.dofs[jnp.argmax(jax.vmap(log_likelihood)(self.dofs) + gumbel)]
 
     def _posterior(self, residuals: Array, weights: Array, origin: Vector) -> NIW:

@@ -11,7 +11,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from mcalloc.arrays import Integer
+from mcalloc.core.arrays import Integer
 from mcalloc.engine.kernels import in_precision, stage
 from mcalloc.engine.plan import SHARED, SPLIT, Plan, fetch
 from mcalloc.engine.settings import current_settings
@@ -41,15 +41,16 @@ class Job:
     inputs: Any = None  # a pytree of arrays with a row for each item
     first: int = 0
     most_lanes: int = 2**30
+    scratch: int = 0  # floats that an item holds while it is worked on, beside its matrices: its rows, above all
 
 
 class _Launcher:
     def __init__(self, job: Job, finish: Callable[[Any, Integer], Any] | None, n_jobs: int) -> None:
         settings = current_settings()
         self.job, self._dtype = job, np.dtype(settings.precision)
-        self.plan = plan = Plan.choose(job.width, job.item_size, job.most_lanes, finish)
+        self.plan = plan = Plan.choose(job.width, job.item_size, job.most_lanes, job.scratch, finish)
         share = job.n_items / plan.devices
-        if not settings.wide:
+        if not settings.gpu_layout:
             balanced = share * n_jobs / settings.n_threads
             share = min(share, np.clip(balanced, _LEAST_WORK / job.work, _MOST_WORK / job.work))
         self.per_device = min(plan.lanes * int(np.ceil(share / plan.lanes)), plan.capacity)

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from mcalloc.arrays import computed_once, full_precision, repeat
+from mcalloc.core.arrays import computed_once, full_precision, repeat
 from mcalloc.engine.settings import current_settings
 
 _SKIPPED_PASSES = (

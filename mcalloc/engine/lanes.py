@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
 
-from mcalloc.arrays import computed_once
+from mcalloc.core.arrays import computed_once
 from mcalloc.linalg.factorisations import one_at_a_time
 
 _ELEMENTWISE = frozenset(

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mcalloc.arrays import SMALL, Integer, entry, repeat, with_entry
+from mcalloc.core.arrays import SMALL, Integer, entry, repeat, with_entry
 from mcalloc.engine.lanes import in_lanes
 from mcalloc.engine.settings import current_settings
 
@@ -34,11 +34,11 @@ class Plan:
 
     @classmethod
     def choose(
-        cls, width: int, item_size: int, most_lanes: int, finish: Callable[[Any, Integer], Any] | None
+        cls, width: int, item_size: int, most_lanes: int, scratch: int, finish: Callable[[Any, Integer], Any] | None
     ) -> "Plan":
         settings = current_settings()
-        if settings.wide:
-            lanes = _power_of_two(min(_GPU_BLOCK // (width**2 + item_size), 2**18))
+        if settings.gpu_layout:
+            lanes = _power_of_two(min(_GPU_BLOCK // (width**2 + item_size + scratch), 2**18))
             most_items, call_size = 2**21, _GPU_CALL
         else:
             # With exactly a power of two, a matrix's rows compete for the same few cache lines.
@@ -46,7 +46,7 @@ class Plan:
             most_items, call_size = 2**13, _CPU_CALL
         lanes = min(settings.block_size or lanes, most_lanes)
         blocks = max(min(call_size // item_size, most_items) // lanes, 1)
-        return cls(lanes, min(blocks, 8) if settings.wide else blocks, width <= SMALL, jax.device_count(), finish)
+        return cls(lanes, min(blocks, 8) if settings.gpu_layout else blocks, width <= SMALL, jax.device_count(), finish)
 
     @property
     def capacity(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import jax
 
-from mcalloc.block import whole_number
+from mcalloc.core.settings import whole_number
 from mcalloc.errors import InputError
 
 
@@ -31,7 +31,7 @@ class Settings:
             raise InputError(f'precision must be "float64" or "float32", not {self.precision!r}')
 
     @property
-    def wide(self) -> bool:
+    def gpu_layout(self) -> bool:
         """Whether to lay work out as for a GPU: large batches, and nothing in sequence."""
         return jax.default_backend() != "cpu" if self.layout is None else self.layout == "gpu"
 

@@ -11,10 +11,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from mcalloc.arrays import Integer, entry, repeat, with_entry
+from mcalloc.core.arrays import Integer, entry, repeat, with_entry
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.engine.jobs import Job, run
 from mcalloc.engine.plan import fetch
-from mcalloc.status import Status, fail_if, first_failure
 
 # Quantiles and tails are judged on this many draws, which places a median within 0.16% of the mass.
 DRAWS_KEPT = 100_000

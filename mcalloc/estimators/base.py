@@ -3,47 +3,21 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import PRNGKeyArray
 
-from mcalloc.arrays import Integer, Matrix, Returns, Scalar, Vector, diagonal, outer
-from mcalloc.block import Block, entry_point
+from mcalloc.core.arrays import Integer, Matrix, Returns, Scalar, Vector, diagonal, outer
+from mcalloc.core.component import Component, entry_point
+from mcalloc.core.requirements import Method
+from mcalloc.core.rng import KeyRng
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.errors import InputError
+from mcalloc.estimators.moments import Context, Moments
 from mcalloc.linalg import CovarianceForm, Dense, cholesky
-from mcalloc.sample import Listed, Needs, Rows, Sample, sample_of
-from mcalloc.status import Status, fail_if, first_failure
-
-
-class Moments(eqx.Module):
-    """An estimate of the next period's mean and covariance."""
-
-    mean: Vector
-    covariance: CovarianceForm
-    diagnostics: Mapping[str, Scalar] = eqx.field(default_factory=dict)
-    status: Integer | int = 0
-    n_listed: int | None = eqx.field(static=True, default=None)
-
-    @classmethod
-    def of(cls, mean: Vector, cov: Matrix) -> "Moments":
-        return cls(mean, Dense.of(cov))
-
-    @property
-    def cov(self) -> Matrix:
-        return self.covariance.dense().matrix
-
-    @property
-    def ones(self) -> Vector:
-        return self.covariance.ones
-
-    def variance_of(self, weights: Vector) -> Scalar:
-        return self.covariance.variance_of(weights)
-
-    def certainty_equivalent(self, weights: Vector, risk_aversion: Scalar | float) -> Scalar:
-        """w'μ − γ/2 w'Σw."""
-        return weights @ self.mean - risk_aversion / 2 * self.variance_of(weights)
+from mcalloc.sample import Rows, Sample, sample_of
 
 
 class Fit(NamedTuple):
@@ -54,52 +28,35 @@ class Fit(NamedTuple):
     status: Integer | int = 0
 
 
-class Method(Block):
-    """An estimator or a rule. The defaults below are always safe, and each other value buys speed."""
-
-    needs: ClassVar[Needs] = Needs.MOMENTS
-    # It respects `ones`, so a changing universe keeps one shape and compiles once.
-    masks: ClassVar[bool] = False
-    # It never needs the N × N matrix, so with T < N it can work in T × T.
-    matrix_free: ClassVar[bool] = False
-
-
-def methods_in(*blocks: Block) -> list[Method]:
-    return [part for block in blocks for part in block.parts() if isinstance(part, Method)]
-
-
-def needs_of(*blocks: Block) -> Needs:
-    return max(method.needs for method in methods_in(*blocks))
-
-
-def as_returns(returns: Any) -> Returns:
+def as_sample(returns: Any, key: PRNGKeyArray | None) -> Sample:
+    """The sample of a block that is called directly."""
     returns = jnp.asarray(returns)
     if returns.ndim != 2:
         raise InputError(f"expected (T, N) returns, not shape {returns.shape}: use jax.vmap for a stack")
-    return returns if jnp.issubdtype(returns.dtype, jnp.floating) else returns.astype(float)
+    returns = returns if jnp.issubdtype(returns.dtype, jnp.floating) else returns.astype(float)
+    return sample_of(Rows(returns), rng=None if key is None else KeyRng(key, returns.dtype))
 
 
 class AbstractEstimator(Method):
     """Subclass this to estimate the mean and covariance together."""
-
-    needs: ClassVar[Needs] = Needs.ROWS
 
     @abc.abstractmethod
     def estimate(self, sample: Sample) -> Moments | tuple[Vector, Matrix]:
         """The mean and covariance."""
 
     @entry_point
-    def __call__(self, returns: Returns) -> Moments:
-        returns = as_returns(returns)
-        return self.prepared(returns.dtype, returns.shape[1]).moments(sample_of(Rows(returns)))
+    def __call__(self, returns: Returns, key: PRNGKeyArray | None = None) -> Moments:
+        sample = as_sample(returns, key)
+        moments = self.prepared(sample.mean.dtype, len(sample.mean)).checked_estimate(sample)
+        return dataclasses.replace(moments, context=Context(moments.count))
 
-    def moments(self, sample: Sample) -> Moments:
+    def checked_estimate(self, sample: Sample) -> Moments:
         """`estimate`, checked, on any sample."""
         if sample.n_listed is not None and not self.masks:
-            listed = Listed.of(sample.ones, sample.n_listed)
-            inner = self.moments(listed.narrow_sample(sample))
-            covariance = listed.widen_covariance(inner.covariance)
-            return Moments(listed.widen(inner.mean), covariance, inner.diagnostics, inner.status, sample.n_listed)
+            subset = sample.universe.subset(sample.n_listed)
+            inner = self.with_assets(len(sample.mean), subset.narrow).checked_estimate(sample.narrowed(subset))
+            covariance = subset.widen_covariance(inner.covariance)
+            return Moments(subset.widen(inner.mean), covariance, inner.diagnostics, inner.status, Context.of(sample))
         result = self.estimate(sample)
         if not isinstance(result, Moments):
             result = _as_moments(result[0], Fit(result[1]), sample, self)
@@ -107,7 +64,9 @@ class AbstractEstimator(Method):
             raise InputError(f"{type(self).__name__} gave a mean of shape {result.mean.shape}, not {sample.mean.shape}")
         finite = jnp.isfinite(result.mean.sum() + result.covariance.trace())
         status = first_failure(result.status, fail_if(~finite, Status.NOT_FINITE))
-        return dataclasses.replace(result, status=status, n_listed=sample.n_listed)
+        # An estimator that weights its rows has already said how many they are worth.
+        count = sample.count if result.context.count is None else result.context.count
+        return dataclasses.replace(result, status=status, context=dataclasses.replace(Context.of(sample), count=count))
 
 
 class AbstractCovariance(AbstractEstimator):
@@ -137,7 +96,7 @@ def _as_fit(result: Any) -> Fit:
     return result if isinstance(result, Fit) else Fit(result)
 
 
-def _as_moments(mean: Vector, fit: Fit, sample: Sample, owner: Block) -> Moments:
+def _as_moments(mean: Vector, fit: Fit, sample: Sample, owner: Component) -> Moments:
     if isinstance(fit.value, CovarianceForm):
         return Moments(mean, *fit)
     cov = jnp.atleast_2d(fit.value)

@@ -2,11 +2,12 @@
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Integer, Scalar, Vector
-from mcalloc.estimators.base import AbstractEstimator, AbstractMean, Fit, Moments
+from mcalloc.core.arrays import Integer, Scalar, Vector
+from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.estimators.base import AbstractEstimator, AbstractMean, Fit
+from mcalloc.estimators.moments import Moments
 from mcalloc.linalg import CovarianceForm
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import Status, fail_if, first_failure
 
 
 class BayesStein(AbstractMean):
@@ -30,14 +31,14 @@ class Jorion(AbstractEstimator):
     masks = True
 
     def estimate(self, sample: Sample) -> Moments:
-        count, spare = sample.count, sample.count - sample.n_assets - 2
-        covariance = sample.covariance.dense().scaled(count / spare)
+        count, dof = sample.count, sample.count - sample.n_assets - 2
+        covariance = sample.covariance.dense().scaled(count / dof)
         mean, intensity, least_variance, status = _shrink(sample, covariance)
         # Jorion's λ is T a / (1 − a). In terms of a, nothing is infinite when the means are equal.
         inflation = 1 + (1 - intensity) / count
         common = intensity / (count + 1 - intensity) * least_variance
         predictive = covariance.scaled(inflation).plus_outer(common, sample.ones)
-        status = first_failure(fail_if(spare <= 0, Status.TOO_FEW_OBSERVATIONS), status)
+        status = first_failure(fail_if(dof <= 0, Status.TOO_FEW_OBSERVATIONS), status)
         return Moments(mean, predictive, {"mean_intensity": intensity}, status)
 
 

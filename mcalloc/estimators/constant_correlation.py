@@ -4,8 +4,8 @@ from typing import Any
 
 import equinox as eqx
 
-from mcalloc.arrays import Parameter, Returns, Scalar, Vector, ratio, root, row_sums
-from mcalloc.block import number
+from mcalloc.core.arrays import Parameter, Returns, Scalar, Vector, row_sums, safe_divide, safe_sqrt
+from mcalloc.core.settings import scalar_setting
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.estimators.ledoit_wolf import best_intensity, sampling_error
@@ -29,14 +29,14 @@ class ConstantCorrelation(AbstractCovariance):
         if named and intensity not in ("published", "simple"):
             raise InputError(f'intensity must be "published", "simple" or a number, not {intensity!r}')
         self.formula = intensity if named else None
-        self.intensity = None if named else number(intensity, "intensity", within=(0, 1))
+        self.intensity = None if named else scalar_setting(intensity, "intensity", within=(0, 1))
 
     def covariance(self, sample: Sample) -> Fit:
         dense, n = sample.covariance.dense(), sample.n_assets
         variances = dense.variances()
-        scales = root(variances)
-        inverse_scales = ratio(sample.ones, scales)
-        correlation = ratio(inverse_scales @ (dense.matrix @ inverse_scales) - n, n * (n - 1))
+        scales = safe_sqrt(variances)
+        inverse_scales = safe_divide(sample.ones, scales)
+        correlation = safe_divide(inverse_scales @ (dense.matrix @ inverse_scales) - n, n * (n - 1))
         intensity = self.intensity
         if intensity is None:
             # Sums over pairs of different assets, from sums over all pairs.

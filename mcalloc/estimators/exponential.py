@@ -4,10 +4,12 @@ import dataclasses
 import math
 from typing import Any
 
-from mcalloc.arrays import Parameter
-from mcalloc.block import number, require_kind
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.requirements import methods_in
+from mcalloc.core.settings import require_kind, scalar_setting
 from mcalloc.errors import InputError
-from mcalloc.estimators.base import AbstractEstimator, Moments, methods_in, needs_of
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.estimators.moments import Moments
 from mcalloc.estimators.plug_in import PlugIn
 from mcalloc.sample import Needs, Sample, sample_of
 
@@ -25,11 +27,11 @@ class Exponential(AbstractEstimator):
     masks = True
 
     def __init__(self, halflife: Any, estimator: AbstractEstimator | None = None) -> None:
-        self.halflife = number(halflife, "halflife", above=0)
+        self.halflife = scalar_setting(halflife, "halflife", above=0)
         self.estimator = (
             PlugIn() if estimator is None else require_kind(estimator, AbstractEstimator, "estimator", "OAS()")
         )
-        if needs_of(self.estimator) == Needs.ROWS or not all(method.masks for method in methods_in(self.estimator)):
+        if any(method.needs == Needs.ROWS or not method.masks for method in methods_in(self.estimator)):
             raise InputError(
                 "Exponential cannot weight an estimator that reads bare rows: "
                 "give it needs = Needs.AVERAGES and masks = True"
@@ -37,6 +39,6 @@ class Exponential(AbstractEstimator):
 
     def estimate(self, sample: Sample) -> Moments:
         assert sample.source is not None
-        weighted = sample_of(sample.source.decayed(math.log(2) / self.halflife), sample.ones)
-        moments = self.estimator.moments(weighted)
+        weighted = sample_of(sample.source.decayed(math.log(2) / self.halflife), sample.ones, sample.rng)
+        moments = self.estimator.checked_estimate(weighted)
         return dataclasses.replace(moments, diagnostics={**moments.diagnostics, "effective_size": weighted.count})

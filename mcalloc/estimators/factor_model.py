@@ -3,12 +3,12 @@
 import equinox as eqx
 import jax.numpy as jnp
 
-from mcalloc.arrays import diagonal, negligible
-from mcalloc.block import whole_number
+from mcalloc.core.arrays import diagonal, negligible
+from mcalloc.core.settings import whole_number
+from mcalloc.core.status import Status, fail_if
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.linalg import Dense, eigh
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import Status, fail_if
 
 
 class FactorModel(AbstractCovariance):

@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import ratio
+from mcalloc.core.arrays import safe_divide
+from mcalloc.core.status import Status, fail_if
 from mcalloc.estimators.base import AbstractMean, Fit
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import Status, fail_if
 
 
 class JamesStein(AbstractMean):
@@ -15,8 +15,8 @@ class JamesStein(AbstractMean):
     masks = matrix_free = True
 
     def mean(self, sample: Sample) -> Fit:
-        gap = sample.mean - sample.ones * sample.mean.sum() / sample.n_assets
+        gap = sample.universe.demean(sample.mean)
         distance = gap @ sample.covariance.solve(gap)
-        intensity = jnp.clip(ratio(sample.n_assets - 2, sample.count * distance), 0, 1)
+        intensity = jnp.clip(safe_divide(sample.n_assets - 2, sample.count * distance), 0, 1)
         singular = jnp.isnan(distance) & jnp.isfinite(gap.sum())
         return Fit(sample.mean - intensity * gap, {"mean_intensity": intensity}, fail_if(singular, Status.SINGULAR))

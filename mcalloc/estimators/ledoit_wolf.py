@@ -4,8 +4,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Parameter, Scalar, ratio
-from mcalloc.block import number
+from mcalloc.core.arrays import Parameter, Scalar, safe_divide
+from mcalloc.core.settings import scalar_setting
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.sample import Needs, Sample
 
@@ -21,7 +21,7 @@ class LedoitWolf(AbstractCovariance):
     masks = matrix_free = True
 
     def __init__(self, intensity: Any = None) -> None:
-        self.intensity = None if intensity is None else number(intensity, "intensity", within=(0, 1))
+        self.intensity = None if intensity is None else scalar_setting(intensity, "intensity", within=(0, 1))
 
     @property
     def needs(self) -> Needs:  # type: ignore[override]
@@ -42,7 +42,7 @@ def sampling_error(sample: Sample) -> Scalar:
 
 def best_intensity(error: Scalar, distance: Scalar, sample: Sample) -> Scalar:
     """The intensity that minimises expected Frobenius loss, given π − ρ and the target's squared distance."""
-    return jnp.clip(ratio(error, sample.count * distance), 0, 1)
+    return jnp.clip(safe_divide(error, sample.count * distance), 0, 1)
 
 
 def towards_identity(sample: Sample, intensity: Scalar) -> Fit:

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import ratio
+from mcalloc.core.arrays import safe_divide
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.estimators.ledoit_wolf import towards_identity
 from mcalloc.sample import Needs, Sample
@@ -19,5 +19,5 @@ class OAS(AbstractCovariance):
 
     def covariance(self, sample: Sample) -> Fit:
         norm, trace = sample.covariance.squared_norm(), sample.covariance.trace()
-        intensity = ratio(norm + trace**2, (sample.count + 1) * (norm - trace**2 / sample.n_assets), otherwise=1)
+        intensity = safe_divide(norm + trace**2, (sample.count + 1) * (norm - trace**2 / sample.n_assets), otherwise=1)
         return towards_identity(sample, jnp.minimum(intensity, 1))

@@ -2,11 +2,12 @@
 
 import dataclasses
 
-from mcalloc.block import require_kind
-from mcalloc.estimators.base import AbstractCovariance, AbstractEstimator, AbstractMean, Moments
+from mcalloc.core.settings import require_kind
+from mcalloc.core.status import first_failure
+from mcalloc.estimators.base import AbstractCovariance, AbstractEstimator, AbstractMean
+from mcalloc.estimators.moments import Moments
 from mcalloc.estimators.sample_moments import SampleCovariance, SampleMean
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import first_failure
 
 
 class PlugIn(AbstractEstimator):
@@ -23,7 +24,7 @@ class PlugIn(AbstractEstimator):
         self.cov = SampleCovariance() if cov is None else require_kind(cov, AbstractCovariance, "cov", "LedoitWolf()")
 
     def estimate(self, sample: Sample) -> Moments:
-        risk = self.cov.moments(sample)
-        reward = self.mean.moments(dataclasses.replace(sample, covariance=risk.covariance))
+        risk = self.cov.checked_estimate(sample)
+        reward = self.mean.checked_estimate(dataclasses.replace(sample, covariance=risk.covariance))
         diagnostics = {**risk.diagnostics, **reward.diagnostics}
         return Moments(reward.mean, risk.covariance, diagnostics, first_failure(risk.status, reward.status))

@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import diagonal_matrix, negligible, outer, ratio
+from mcalloc.core.arrays import diagonal_matrix, negligible, outer, safe_divide
+from mcalloc.core.status import Status, fail_if
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.linalg import Dense, eigh
 from mcalloc.sample import Needs, Sample
-from mcalloc.status import Status, fail_if
 
 
 class QuadraticInverse(AbstractCovariance):
@@ -19,26 +19,26 @@ class QuadraticInverse(AbstractCovariance):
     masks = True
 
     def covariance(self, sample: Sample) -> Fit:
-        n, spare = sample.n_assets, sample.count - 1
-        dense = sample.covariance.dense().scaled(sample.count / spare)
+        n, dof = sample.n_assets, sample.count - 1
+        dense = sample.covariance.dense().scaled(sample.count / dof)
         trace = dense.trace()
         # Negative eigenvalues set the unlisted assets apart from the null space.
         values, vectors = eigh(dense.matrix / trace - diagonal_matrix(1 - sample.ones))
         from_top = jnp.arange(len(values), 0, -1, dtype=values.dtype)
-        positive = from_top <= jnp.minimum(n, spare)
+        positive = from_top <= jnp.minimum(n, dof)
         inverse = jnp.where(positive, 1 / jnp.where(positive, values, 1), 0)
         share = positive.astype(values.dtype) / positive.sum(dtype=values.dtype)
 
-        c = n / spare
+        c = n / dof
         bandwidth = (jnp.minimum(c, 1 / c) ** 2 / n) ** 0.35
         gaps = inverse[None, :] - inverse[:, None]
-        kernel = ratio(inverse[None, :], gaps**2 + (bandwidth * inverse[None, :]) ** 2)
+        kernel = safe_divide(inverse[None, :], gaps**2 + (bandwidth * inverse[None, :]) ** 2)
         theta = (kernel * gaps) @ share
         amplitude = theta**2 + (kernel @ (bandwidth * inverse * share)) ** 2
         capped = jnp.minimum(c, 1)
         precisions = inverse * ((1 - capped) ** 2 + 2 * capped * (1 - capped) * theta + capped**2 * amplitude)
         precisions = jnp.where(positive, precisions, (c - 1) * inverse @ share)
-        shrunk = jnp.where(from_top <= n, ratio(jnp.ones_like(precisions), precisions), 0)
+        shrunk = jnp.where(from_top <= n, safe_divide(jnp.ones_like(precisions), precisions), 0)
         shrunk = shrunk * trace / shrunk.sum()
 
         matrix = (vectors * shrunk[None, :]) @ vectors.T * outer(sample.ones, sample.ones)

@@ -1,6 +1,6 @@
 """The sample moments."""
 
-from mcalloc.arrays import Vector
+from mcalloc.core.arrays import Vector
 from mcalloc.estimators.base import AbstractCovariance, AbstractMean
 from mcalloc.linalg import CovarianceForm
 from mcalloc.sample import Needs, Sample

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcalloc.arrays import Returns, ratio, row_sums
+from mcalloc.core.arrays import Returns, row_sums, safe_divide
 from mcalloc.estimators.base import AbstractCovariance, Fit
 from mcalloc.estimators.ledoit_wolf import best_intensity
 from mcalloc.sample import Needs, Sample
@@ -19,7 +19,7 @@ class SingleFactor(AbstractCovariance):
         variances = dense.variances()
         with_market = dense.matrix @ equal
         market_variance = with_market @ equal
-        betas = ratio(with_market, market_variance)
+        betas = safe_divide(with_market, market_variance)
 
         def per_row(rows: Returns) -> Any:
             market, exposure, squares = rows @ equal, rows @ betas, row_sums(rows**2)

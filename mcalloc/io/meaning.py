@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import InputError
+from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.layout import AssetValues
 from mcalloc.io.table import Options, quoted, shown_date
 from mcalloc.io.vocabulary import PRICE_FIELDS, RETURN_FIELDS, names_a_rate, plain
-from mcalloc.periods import infer_periods_per_year
 
 _SAMPLE_ROWS = 256
 # By periods a year: the typical move up to which returns are fractions, and from which they are percent.

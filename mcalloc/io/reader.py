@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import InputError
+from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.formats import load_table
 from mcalloc.io.layout import arrange
 from mcalloc.io.meaning import are_prices, as_simple_returns, check_prices
 from mcalloc.io.table import Options, listed, quoted, shown_date
-from mcalloc.periods import infer_periods_per_year
 
 # Exchanges close for up to this many days, as for the Lunar New Year.
 _LONGEST_CLOSURE = 12

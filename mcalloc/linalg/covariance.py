@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.arrays import (
+from mcalloc.core.arrays import (
     Flag,
     Matrix,
     Scalar,
@@ -118,7 +118,7 @@ class Dense(CovarianceForm):
         )
 
 
-class Dual(CovarianceForm):
+class LowRankPlusRidge(CovarianceForm):
     """scale × X'X + ridge × I for centred rows X, solved in T × T, which is cheaper when T < N."""
 
     rows: Float[Array, "slots assets"]  # not yet centred; zero where `used` is zero
@@ -151,7 +151,7 @@ class Dual(CovarianceForm):
         (path,) = self._centred((self.rows @ weights)[None])
         return self.scale * path @ path + self.ridge * weights @ weights
 
-    def shrunk(self, scale: Scalar, ridge: Scalar) -> "Dual":
+    def shrunk(self, scale: Scalar, ridge: Scalar) -> "LowRankPlusRidge":
         return dataclasses.replace(self, scale=scale * self.scale, ridge=scale * self.ridge + ridge)
 
     def solve(self, vectors: Array) -> Array:

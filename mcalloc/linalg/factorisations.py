@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.arrays import (
+from mcalloc.core.arrays import (
     SMALL,
     Integer,
     Matrix,

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from mcalloc.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector, entry, repeat, with_entry
-from mcalloc.block import Block, entry_point, shown
-from mcalloc.estimators.base import Moments
-from mcalloc.noise import KeyNoise, Noise
+from mcalloc.core.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector, entry, repeat, with_entry
+from mcalloc.core.component import Component, entry_point
+from mcalloc.core.labels import shown
+from mcalloc.core.rng import KeyRng, Rng
+from mcalloc.estimators.moments import Moments
 from mcalloc.sample import Needs, Rows, RowSource, Sample, rows_per_chunk, sample_of
 from mcalloc.sample.sources import Summand, sum_chunks
 
@@ -28,32 +29,32 @@ class World(eqx.Module):
     cov: eqx.AbstractVar[Matrix]
 
     @abc.abstractmethod
-    def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+    def rows(self, rng: Rng, count: int, cursor: Integer) -> tuple[Returns, Integer]:
         """The next rows. `cursor` carries any memory from chunk to chunk, and starts at −1."""
 
-    def anchor(self, noise: Noise) -> Vector:
+    def anchor(self, rng: Rng) -> Vector:
         """A point among the rows that begin with this noise."""
         return self.mean
 
     def truth(self) -> Moments:
         return Moments.of(self.mean, self.cov)
 
-    def samples(self, noise: Noise, needs: Needs, kept: Integer | None) -> Samples:
+    def samples(self, rng: Rng, needs: Needs, kept: Integer | None) -> Samples:
         """A function from a size to a sample, in the cheapest form that meets `needs`.
 
         For exact rows, the size is a Python int. `kept`, if given, is the largest size, and at most `ROWS_KEPT`.
         """
         if needs == Needs.ROWS:
-            return lambda n_obs: sample_of(Simulated(self, noise, n_obs).exact())
-        rows = None if kept is None else Simulated(self, noise, kept).drawn()
-        return lambda n_obs: sample_of(Simulated(self, noise, n_obs, rows))
+            return lambda n_obs: sample_of(Simulated(self, rng, n_obs).exact())
+        rows = None if kept is None else Simulated(self, rng, kept).drawn()
+        return lambda n_obs: sample_of(Simulated(self, rng, n_obs, rows))
 
 
 class Simulated(RowSource):
     """Rows that are kept, or else drawn afresh from the same noise on each pass, which needs no memory."""
 
     world: World
-    noise: Noise
+    rng: Rng
     count: Integer | int
     kept: Array | None = None  # (chunks, rows, assets)
 
@@ -64,13 +65,13 @@ class Simulated(RowSource):
     def _fetch(self, position: Integer, cursor: Integer) -> tuple[Returns, Any, Integer]:
         chunk = rows_per_chunk(len(self.world.mean))
         if self.kept is None:
-            rows, cursor = self.world.rows(self.noise.fold(position), chunk, cursor)
+            rows, cursor = self.world.rows(self.rng.fold(position), chunk, cursor)
         else:
             rows = entry(self.kept, position // chunk)
         return rows, position + jnp.arange(chunk, dtype=position.dtype), cursor
 
     def anchor(self) -> Vector:
-        return self.world.anchor(self.noise.fold(0))
+        return self.world.anchor(self.rng.fold(0))
 
     def total(self, summand: Summand) -> Any:
         mean = self.world.mean
@@ -97,14 +98,14 @@ class Simulated(RowSource):
         return Rows(lax.scan(step, jnp.int32(-1), positions)[1].reshape(-1, n_assets)[: self.count])
 
 
-class AbstractMarket(Block):
+class AbstractMarket(Component):
     # Whether every repetition has the same truth.
     fixed: ClassVar[bool] = True
     # Whether its worlds can draw sample moments without drawing rows.
     gaussian: ClassVar[bool] = False
 
     @abc.abstractmethod
-    def world(self, noise: Noise) -> World: ...
+    def world(self, rng: Rng) -> World: ...
 
     @property
     @abc.abstractmethod
@@ -126,9 +127,9 @@ class AbstractMarket(Block):
     @entry_point
     def sample(self, key: PRNGKeyArray, n_obs: int) -> Returns:
         """(n_obs, N) returns."""
-        noise = KeyNoise(key, jnp.result_type(self.mean))
-        world = self.prepared(noise.dtype, len(self.mean)).world(noise.fold(0))
-        return Simulated(world, noise.fold(1), n_obs).exact().matrix
+        rng = KeyRng(key, jnp.result_type(self.mean))
+        world = self.prepared(rng.dtype, len(self.mean)).world(rng.fold(0))
+        return Simulated(world, rng.fold(1), n_obs).exact().matrix
 
     def certainty_equivalent(self, weights: Any, risk_aversion: Any) -> Scalar:
         """w'μ − γ/2 w'Σw under the market's own moments."""

@@ -6,21 +6,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcalloc.block import require_kind
+from mcalloc.core.requirements import methods_in
+from mcalloc.core.settings import require_kind
+from mcalloc.core.status import Status
 from mcalloc.errors import EstimationError, InputError
-from mcalloc.estimators.base import AbstractEstimator, methods_in
+from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.bayes_stein import BayesStein
 from mcalloc.estimators.ledoit_wolf import LedoitWolf
 from mcalloc.estimators.plug_in import PlugIn
 from mcalloc.estimators.quadratic_inverse import QuadraticInverse
-from mcalloc.frames import Table
-from mcalloc.status import Status
+from mcalloc.io.frames import ReturnsData
 
 _FOLDS = 5
 _MOST_DOF = 200.0
 
 
-def fitted_moments(table: Table, estimator: AbstractEstimator | None) -> tuple[Any, Any, str]:
+def fitted_moments(table: ReturnsData, estimator: AbstractEstimator | None) -> tuple[Any, Any, str]:
     """The mean, the covariance, and where they came from."""
     # Sample moments exaggerate how much assets differ, and as the truth they would flatter optimisers.
     estimator = PlugIn(BayesStein(), QuadraticInverse()) if estimator is None else estimator

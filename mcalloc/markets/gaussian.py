@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mcalloc.arrays import Integer, Matrix, Returns, Vector, computed_once
-from mcalloc.block import mean_and_cov, whole_number
+from mcalloc.core.arrays import Integer, Matrix, Returns, Vector, computed_once
+from mcalloc.core.rng import Bartlett, Rng
+from mcalloc.core.settings import mean_and_cov, whole_number
 from mcalloc.estimators.base import AbstractEstimator
-from mcalloc.frames import MAX_ASSETS, as_table
+from mcalloc.io.frames import MAX_ASSETS, as_table
 from mcalloc.linalg import Dense, cholesky
 from mcalloc.markets.base import AbstractMomentMarket, Samples, World
 from mcalloc.markets.fitting import fitted_moments
-from mcalloc.noise import Bartlett, Noise
 from mcalloc.sample import Needs, Sample
 
 
@@ -22,16 +22,16 @@ class GaussianWorld(World):
     cov: Matrix
     root: Matrix  # R'R = cov
 
-    def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
-        return self.mean[None, :] + noise.normal((count, len(self.mean))) @ self.root, cursor
+    def rows(self, rng: Rng, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+        return self.mean[None, :] + rng.normal((count, len(self.mean))) @ self.root, cursor
 
-    def samples(self, noise: Noise, needs: Needs, kept: Integer | None) -> Samples:
+    def samples(self, rng: Rng, needs: Needs, kept: Integer | None) -> Samples:
         """The mean is normal and the scatter is Wishart, so moments cost the same at any sample size."""
         if needs > Needs.MOMENTS:
-            return super().samples(noise, needs, kept)
+            return super().samples(rng, needs, kept)
         n_assets = len(self.mean)
-        bartlett = Bartlett.of(noise.fold(0), n_assets)
-        shared = computed_once(self.root.T) @ bartlett.below, noise.fold(1).normal((n_assets,)) @ self.root
+        bartlett = Bartlett.of(rng.fold(0), n_assets)
+        shared = computed_once(self.root.T) @ bartlett.below, rng.fold(1).normal((n_assets,)) @ self.root
         off_diagonal, shock = computed_once(shared)
 
         def sample(n_obs: Integer | int) -> Sample:
@@ -79,5 +79,5 @@ class GaussianMarket(AbstractMomentMarket):
     def description(self) -> str:
         return f"Gaussian, with moments {self.origin}"
 
-    def world(self, noise: Noise) -> GaussianWorld:
+    def world(self, rng: Rng) -> GaussianWorld:
         return GaussianWorld(self._mean, self._cov, cholesky(self._cov).T)

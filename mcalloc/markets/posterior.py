@@ -4,10 +4,10 @@ from typing import Any
 
 from mcalloc.bayes.conjugate import posterior
 from mcalloc.bayes.niw import NIW
-from mcalloc.block import require_kind
+from mcalloc.core.rng import Rng
+from mcalloc.core.settings import require_kind
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.markets.gaussian import GaussianWorld
-from mcalloc.noise import Noise
 
 
 class PosteriorMarket(AbstractMarket):
@@ -39,6 +39,6 @@ class PosteriorMarket(AbstractMarket):
             f"Gaussian, with moments drawn in each repetition from an NIW worth {self.belief.mean_strength:g} periods"
         )
 
-    def world(self, noise: Noise) -> GaussianWorld:
-        mean, root = self.belief.sampler().draw(noise)
+    def world(self, rng: Rng) -> GaussianWorld:
+        mean, root = self.belief.sampler().draw(rng)
         return GaussianWorld(mean, root.T @ root, root)

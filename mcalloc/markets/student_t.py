@@ -4,14 +4,14 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
-from mcalloc.block import mean_and_cov, number
+from mcalloc.core.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
+from mcalloc.core.rng import Rng
+from mcalloc.core.settings import mean_and_cov, scalar_setting
 from mcalloc.estimators.base import AbstractEstimator
-from mcalloc.frames import as_table
+from mcalloc.io.frames import as_table
 from mcalloc.linalg import cholesky
 from mcalloc.markets.base import AbstractMomentMarket, World
 from mcalloc.markets.fitting import fitted_dof, fitted_moments
-from mcalloc.noise import Noise
 
 
 class StudentTWorld(World):
@@ -20,9 +20,9 @@ class StudentTWorld(World):
     root: Matrix
     dof: Scalar
 
-    def rows(self, noise: Noise, count: int, cursor: Integer) -> tuple[Returns, Integer]:
-        scales = jnp.sqrt((self.dof - 2) / noise.fold(0).chi_square(jnp.full(count, self.dof)))
-        return self.mean[None, :] + scales[:, None] * (noise.normal((count, len(self.mean))) @ self.root), cursor
+    def rows(self, rng: Rng, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+        scales = jnp.sqrt((self.dof - 2) / rng.fold(0).chi_square(jnp.full(count, self.dof)))
+        return self.mean[None, :] + scales[:, None] * (rng.normal((count, len(self.mean))) @ self.root), cursor
 
 
 class StudentTMarket(AbstractMomentMarket):
@@ -32,7 +32,7 @@ class StudentTMarket(AbstractMomentMarket):
 
     def __init__(self, mean: Any, cov: Any, dof: Any, *, origin: str = "as given") -> None:
         self._mean, self._cov = mean_and_cov(mean, cov, "market")
-        self.dof = number(dof, "for the covariance to exist, dof", above=2)
+        self.dof = scalar_setting(dof, "for the covariance to exist, dof", above=2)
         self.origin = origin
 
     @classmethod
@@ -48,5 +48,5 @@ class StudentTMarket(AbstractMomentMarket):
     def description(self) -> str:
         return f"Student-t with {self.dof:.3g} degrees of freedom, and moments {self.origin}"
 
-    def world(self, noise: Noise) -> StudentTWorld:
+    def world(self, rng: Rng) -> StudentTWorld:
         return StudentTWorld(self._mean, self._cov, cholesky(self._cov).T, self.dof)

@@ -7,16 +7,16 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from mcalloc.arrays import Parameter, Scalar, Vector
-from mcalloc.block import Block, check_length, is_known, number, numbers, require_kind
+from mcalloc.core.arrays import Parameter, Scalar, Vector
+from mcalloc.core.component import Component
+from mcalloc.core.settings import array_setting, check_length, is_known, require_kind, scalar_setting
 from mcalloc.errors import InputError
-from mcalloc.estimators.base import Moments
+from mcalloc.estimators.moments import Moments, Position
 from mcalloc.linalg.qp import Problem
-from mcalloc.rules.base import Position
 from mcalloc.rules.feasibility import Limits
 
 
-class Group(Block):
+class Group(Component):
     """Limits on the summed weight of some assets: `Group(["XOM", "CVX"], upper=0.2)`.
 
     Assets are named as in the data's columns, or by position if it has none.
@@ -30,12 +30,12 @@ class Group(Block):
         names = dict.fromkeys([members] if isinstance(members, str) else members, 1.0)
         if not names:
             raise InputError("a group needs at least one asset")
-        self.members = numbers(names, "a group", default=0.0)
-        self.lower = np.float64(-np.inf) if lower is None else number(lower, "a group's lower limit")
-        self.upper = np.float64(np.inf) if upper is None else number(upper, "a group's upper limit")
+        self.members = array_setting(names, "a group", default=0.0)
+        self.lower = np.float64(-np.inf) if lower is None else scalar_setting(lower, "a group's lower limit")
+        self.upper = np.float64(np.inf) if upper is None else scalar_setting(upper, "a group's upper limit")
 
 
-class Constraints(Block):
+class Constraints(Component):
     """Everything that an optimising rule may be held to, beside the weights summing to 1."""
 
     lower: Parameter
@@ -62,9 +62,11 @@ class Constraints(Block):
             require_kind(g, Group, "each group", 'Group(["A", "B"], upper=0.3)') for g in named.values()
         )
         self.group_names = tuple(named)
-        self.max_leverage = None if max_leverage is None else number(max_leverage, "max_leverage")
+        self.max_leverage = None if max_leverage is None else scalar_setting(max_leverage, "max_leverage")
         self.turnover_penalty = (
-            None if turnover_penalty is None else number(turnover_penalty, "turnover_penalty", within=(0, np.inf))
+            None
+            if turnover_penalty is None
+            else scalar_setting(turnover_penalty, "turnover_penalty", within=(0, np.inf))
         )
 
     def _check_lengths(self, assets: list[Hashable]) -> None:
@@ -146,4 +148,4 @@ def _limit(value: Any, name: str, unlimited: float) -> Parameter:
         value = {asset: unlimited if limit is None else limit for asset, limit in value.items()}
     elif isinstance(value, tuple | list):
         value = [unlimited if limit is None else limit for limit in value]
-    return numbers(unlimited if value is None else value, name, default=unlimited)
+    return array_setting(unlimited if value is None else value, name, default=unlimited)

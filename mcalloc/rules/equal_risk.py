@@ -3,11 +3,21 @@
 import jax.numpy as jnp
 from jax import lax
 
-from mcalloc.arrays import Integer, Matrix, Scalar, Vector, diagonal_matrix, negligible, ratio, repeat, root
-from mcalloc.estimators.base import Moments
+from mcalloc.core.arrays import (
+    Integer,
+    Matrix,
+    Scalar,
+    Vector,
+    diagonal_matrix,
+    negligible,
+    repeat,
+    safe_divide,
+    safe_sqrt,
+)
+from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.estimators.moments import Moments
 from mcalloc.linalg import solve
 from mcalloc.rules.base import AbstractRule, Allocation
-from mcalloc.status import Status, fail_if, first_failure
 
 _MOST_STEPS = 200
 
@@ -22,7 +32,7 @@ class EqualRiskContribution(AbstractRule):
 
     def allocate(self, moments: Moments) -> Allocation:
         dense = moments.covariance.dense()
-        inverse_scales = ratio(moments.ones, root(dense.variances()))
+        inverse_scales = safe_divide(moments.ones, safe_sqrt(dense.variances()))
         correlation = dense.rescaled(inverse_scales).padded()
         fixed = lax.stop_gradient(correlation)
         close = negligible(correlation.dtype) ** 0.5

@@ -4,11 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Parameter, Vector, ratio, root
-from mcalloc.block import number, require_kind
-from mcalloc.estimators.base import Moments
-from mcalloc.rules.base import AbstractRule, Allocation, Position
-from mcalloc.status import Status, fail_if
+from mcalloc.core.arrays import Parameter, Vector, safe_divide, safe_sqrt
+from mcalloc.core.settings import require_kind, scalar_setting
+from mcalloc.core.status import Status, fail_if
+from mcalloc.estimators.moments import Moments, Position
+from mcalloc.rules.base import AbstractRule, Allocation
 
 
 class EqualWeight(AbstractRule):
@@ -28,7 +28,7 @@ class InverseVolatility(AbstractRule):
 
     def allocate(self, moments: Moments) -> Allocation:
         variances = moments.covariance.dense().variances()
-        inverse = ratio(moments.ones, root(variances))
+        inverse = safe_divide(moments.ones, safe_sqrt(variances))
         constant = jnp.any((variances <= 0) & (moments.ones > 0))
         return Allocation(inverse / inverse.sum(), fail_if(constant, Status.SINGULAR))
 
@@ -43,7 +43,7 @@ class Blend(AbstractRule):
 
     def __init__(self, rule: AbstractRule, weight: Any = 0.5) -> None:
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance() (for a strategy, call its .blend)")
-        self.weight = number(weight, "weight", within=(0, 1))
+        self.weight = scalar_setting(weight, "weight", within=(0, 1))
 
     @property
     def uses_moments(self) -> bool:  # type: ignore[override]
@@ -54,13 +54,11 @@ class Blend(AbstractRule):
         return self.rule.reads_holdings
 
     def allocate(self, moments: Moments) -> Allocation:
-        return self.reallocate(moments, None)
-
-    def reallocate(self, moments: Moments, position: Position | None) -> Allocation:
+        position = moments.position
         passive = (1 - self.weight) * EqualWeight().allocate(moments)
         if position is not None:
             # The inner rule's position is the one whose blend is held, so no trade there is no trade here.
-            holdings, last_weights = (ratio(weights - passive, self.weight) for weights in position)
+            holdings, last_weights = (safe_divide(weights - passive, self.weight) for weights in position)
             position = Position(jnp.where(jnp.any(position.holdings != 0), holdings, 0), last_weights)
-        weights, status = self.rule.allocation(moments, position)
+        weights, status = self.rule.checked_allocate(moments.at(position))
         return Allocation(self.weight * weights + passive, status)

@@ -11,13 +11,13 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 
-from mcalloc.arrays import Integer, Parameter, Scalar, Vector, negligible, ratio
-from mcalloc.block import number
-from mcalloc.estimators.base import Moments
+from mcalloc.core.arrays import Integer, Parameter, Scalar, Vector, negligible, safe_divide
+from mcalloc.core.settings import scalar_setting
+from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.estimators.moments import Moments, Position
 from mcalloc.linalg.qp import maximise_ratio, minimise
-from mcalloc.rules.base import AbstractRule, Allocation, Position, solved
+from mcalloc.rules.base import AbstractRule, Allocation, solved
 from mcalloc.rules.constraints import Constraints
-from mcalloc.status import Status, fail_if, first_failure
 
 
 class AbstractOptimiser(AbstractRule):
@@ -42,12 +42,9 @@ class AbstractOptimiser(AbstractRule):
         return self.constraints is not None and self.constraints.turnover_penalty is not None
 
     def allocate(self, moments: Moments) -> Allocation:
-        return self.reallocate(moments, None)
-
-    def reallocate(self, moments: Moments, position: Position | None) -> Allocation:
         if self.constraints is None:
             return self.formula(moments)
-        weights, status = self.program(self.constraints, moments, position)
+        weights, status = self.program(self.constraints, moments, moments.position)
         # The search sees only the assets that it frees, so it could miss a singular covariance.
         return Allocation(weights, first_failure(fail_if(moments.covariance.is_singular(), Status.SINGULAR), status))
 
@@ -88,7 +85,7 @@ class MeanVariance(AbstractOptimiser):
         max_leverage: Any = None,
         turnover_penalty: Any = None,
     ) -> None:
-        self.risk_aversion = number(risk_aversion, "risk_aversion", above=0)
+        self.risk_aversion = scalar_setting(risk_aversion, "risk_aversion", above=0)
         self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
 
     def formula(self, moments: Moments) -> Allocation:
@@ -114,7 +111,7 @@ class TargetReturn(AbstractOptimiser):
         max_leverage: Any = None,
         turnover_penalty: Any = None,
     ) -> None:
-        self.target = number(target, "target")
+        self.target = scalar_setting(target, "target")
         self.constraints = _constraints(bounds, groups, max_leverage, turnover_penalty)
 
     def aimed_at(self, target: Scalar) -> "TargetReturn":
@@ -123,7 +120,7 @@ class TargetReturn(AbstractOptimiser):
     def formula(self, moments: Moments) -> Allocation:
         row, value = self._equality(moments)
         safest, tilt = _frontier(moments, row)
-        weights, status = solved(safest + tilt * ratio(value - row @ safest, row @ tilt))
+        weights, status = solved(safest + tilt * safe_divide(value - row @ safest, row @ tilt))
         return Allocation(weights, first_failure(status, fail_if(jnp.all(row == 0) & (value != 0), Status.INFEASIBLE)))
 
     def program(self, constraints: Constraints, moments: Moments, position: Position | None) -> tuple[Vector, Integer]:
@@ -139,7 +136,7 @@ class TargetReturn(AbstractOptimiser):
         size, gap = jnp.abs(spread).max(), self.target - average
         size = jnp.where(size > rounding, size, 0)
         missed = (jnp.abs(gap) > rounding).astype(gap.dtype)
-        return ratio(spread, size), jnp.where(size > 0, ratio(gap, size), missed)
+        return safe_divide(spread, size), jnp.where(size > 0, safe_divide(gap, size), missed)
 
 
 class MaxSharpe(AbstractOptimiser):
@@ -161,7 +158,7 @@ class MaxSharpe(AbstractOptimiser):
         return Allocation(direction / jnp.abs(direction.sum()), status)
 
     def program(self, constraints: Constraints, moments: Moments, position: Position | None) -> tuple[Vector, Integer]:
-        scale = ratio(jnp.ones_like(moments.mean[0]), jnp.abs(moments.mean).max())
+        scale = safe_divide(jnp.ones_like(moments.mean[0]), jnp.abs(moments.mean).max())
         return maximise_ratio(*constraints.problem(moments, position, reward=scale * moments.mean, cost_scale=scale))
 
 

@@ -1,5 +1,6 @@
 """Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.arrays import (
+from mcalloc.core.arrays import (
     Flag,
     Integer,
     Matrix,
@@ -22,7 +23,8 @@ from mcalloc.arrays import (
     sums_and_products,
     with_entry,
 )
-from mcalloc.linalg import Dense, Dual
+from mcalloc.core.rng import Rng
+from mcalloc.linalg import Dense, LowRankPlusRidge
 from mcalloc.sample.sample import Sample
 from mcalloc.sample.sources import RowSource, Window
 
@@ -30,9 +32,9 @@ from mcalloc.sample.sources import RowSource, Window
 _TOLERATED_LOSS = 100
 
 
-def sample_of(source: RowSource, ones: Vector | None = None) -> Sample:
+def sample_of(source: RowSource, ones: Vector | None = None, rng: Rng | None = None) -> Sample:
     ones = jnp.ones_like(source.anchor()) if ones is None else ones
-    return RunningSums.of(source, ones).sample(source, ones)
+    return dataclasses.replace(RunningSums.of(source, ones).sample(source, ones), rng=rng)
 
 
 class RunningSums(eqx.Module):
@@ -64,7 +66,7 @@ class RunningSums(eqx.Module):
 
         return RunningSums(self.centre, *repeat(steps, step, (self.sums, self.products, self.peak)))
 
-    def is_worn(self, window: Window) -> Flag:
+    def lost_precision(self, window: Window) -> Flag:
         """Whether an outlier has left, or a column has gone flat or wandered from the centre."""
         scatter = diagonal(self.products) - self.sums**2 / window.n_rows
         return jnp.any(self.peak > _TOLERATED_LOSS * scatter)
@@ -109,7 +111,7 @@ class RunningGram(eqx.Module):
 
         return RunningGram(self.centre, *repeat(steps, step, (self.rows, self.gram, self.oldest, self.sums, self.peak)))
 
-    def is_worn(self, window: Window) -> Flag:
+    def lost_precision(self, window: Window) -> Flag:
         return self.peak > _TOLERATED_LOSS * (diagonal(self.gram).sum() - self.sums @ self.sums / window.n_rows)
 
     def sample(self, window: Window, ones: Vector) -> Sample:
@@ -118,5 +120,5 @@ class RunningGram(eqx.Module):
         means = row_sums(self.gram) / count
         offsets, used = computed_once((means - used * (means @ used) / (2 * count), used))
         gram = self.gram - outer(offsets, used) - outer(used, offsets)
-        covariance = Dual(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
+        covariance = LowRankPlusRidge(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
         return Sample(count, (self.centre + self.sums / count) * ones, covariance, window)

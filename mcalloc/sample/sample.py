@@ -1,25 +1,26 @@
 """What an estimator sees."""
 
-import enum
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
 
-from mcalloc.arrays import Matrix, Returns, Scalar, Vector, diagonal, row_sums
+from mcalloc.core.arrays import Matrix, Returns, Scalar, Vector, diagonal, row_sums
+from mcalloc.core.rng import Rng
 from mcalloc.errors import InputError
-from mcalloc.linalg import CovarianceForm, Dual
+from mcalloc.linalg import CovarianceForm, LowRankPlusRidge
 from mcalloc.sample.sources import Rows, RowSource
+from mcalloc.sample.universe import Subset, Universe
 
 
-class Needs(enum.IntEnum):
-    """How much of a sample an estimator reads. The less it asks for, the faster it runs."""
-
-    MOMENTS = 0  # `count`, `mean` and `cov`: a simulation draws them without drawing rows
-    AVERAGES = 1  # also `average`: every sample size shares one compilation
-    ROWS = 2  # also `rows`
+def key_of(rng: Rng | None, stream: int) -> PRNGKeyArray:
+    if rng is None:
+        raise InputError("this block draws random numbers: call it with key=, or use a function that takes seed=")
+    return rng.fold(stream).key()
 
 
 class Sample(eqx.Module):
@@ -27,6 +28,7 @@ class Sample(eqx.Module):
     mean: Vector
     covariance: CovarianceForm  # with divisor T
     source: RowSource | None = None
+    rng: Rng | None = None  # from the seed and the repetition or date
     # How many assets are listed, where some are not and a block needs that number as a shape.
     n_listed: int | None = eqx.field(static=True, default=None)
 
@@ -40,6 +42,15 @@ class Sample(eqx.Module):
         return self.covariance.ones
 
     @property
+    def universe(self) -> Universe:
+        return Universe(self.ones)
+
+    @property
+    def key(self) -> PRNGKeyArray:
+        """A JAX key that depends on the seed and the repetition or date alone."""
+        return key_of(self.rng, 0)
+
+    @property
     def n_assets(self) -> Scalar:
         return self.ones.sum()
 
@@ -50,9 +61,18 @@ class Sample(eqx.Module):
             raise InputError("an estimator that reads sample.rows must leave needs = Needs.ROWS")
         return self.source.matrix
 
+    def narrowed(self, subset: Subset) -> "Sample":
+        return dataclasses.replace(
+            self,
+            mean=subset.narrow(self.mean),
+            covariance=subset.narrow_covariance(self.covariance),
+            source=self.source and self.source.narrowed(subset.index),
+            n_listed=None,
+        )
+
     def average_norm_to_the_fourth(self) -> Scalar:
         """The mean over time of ‖xₜ‖⁴ for centred rows, which the T × T form already has on its diagonal."""
-        if isinstance(self.covariance, Dual):
+        if isinstance(self.covariance, LowRankPlusRidge):
             return jnp.sum(diagonal(self.covariance.gram) ** 2) / self.count
         return self.average(lambda rows: row_sums(rows**2) ** 2)
 

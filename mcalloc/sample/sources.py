@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.arrays import SMALL, Integer, Returns, Scalar, Vector, entry, repeat
+from mcalloc.core.arrays import SMALL, Integer, Returns, Scalar, Vector, entry, repeat
 
 Column: TypeAlias = Float[Array, " periods"]
 # (rows, their weights, their ages in periods) -> a pytree of sums. Padding has weight zero.
@@ -41,6 +41,10 @@ class RowSource(eqx.Module):
 
     def decayed(self, rate: Scalar) -> "Decayed":
         return Decayed(self, rate)
+
+    def narrowed(self, index: Array) -> "RowSource | None":
+        """The same rows, for some of the assets. Only a panel's rows have unlisted assets to drop."""
+        return None
 
 
 def sum_chunks(
@@ -86,6 +90,9 @@ class Rows(RowSource):
         ages = jnp.arange(self.n_rows - 1, -1, -1, dtype=self.matrix.dtype)
         return summand(self.matrix, jnp.ones_like(ages), ages)
 
+    def narrowed(self, index: Array) -> "Rows":
+        return Rows(self.matrix[:, index])
+
 
 class Window(RowSource):
     """Rows `start:stop` of a panel."""
@@ -110,6 +117,9 @@ class Window(RowSource):
             return rows, first - self.start + jnp.arange(chunk, dtype=first.dtype), None
 
         return sum_chunks(summand, self.n_rows, chunk, self.panel[0], fetch, None)
+
+    def narrowed(self, index: Array) -> "Window":
+        return Window(self.panel[:, index], self.start, self.stop)
 
     def exact(self, n_rows: int) -> Rows:
         return Rows(lax.dynamic_slice_in_dim(self.panel, self.start, n_rows))

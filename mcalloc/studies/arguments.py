@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mcalloc.block import require_kind, whole_number
+from mcalloc.core.rng import CounterRng
+from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.engine import current_settings
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractEstimator
-from mcalloc.noise import CounterNoise
 from mcalloc.strategy import Strategy
 
 MAX_REPETITIONS = 10**12
@@ -32,13 +32,13 @@ def _named(blocks: Any, kind: type, noun: str, example: str, assets: list[Hashab
     for name, block in blocks.items():
         require_kind(block, kind, f"{noun} {name!r}", example)
         try:
-            bound[name] = block.bind(assets)
+            bound[name] = block.bind(assets).require_undated()
         except InputError as error:
             raise InputError(f"{noun} {name!r}: {error}") from None
     return bound
 
 
-def listed(values: Any, name: str) -> list[Any]:
+def as_list(values: Any, name: str) -> list[Any]:
     """One value or several, without repeats."""
     single = isinstance(values, str) or not np.iterable(values)
     result = list(dict.fromkeys([values] if single else values))
@@ -47,9 +47,9 @@ def listed(values: Any, name: str) -> list[Any]:
     return result
 
 
-def noise_from(seed: Any, stream: int = 0) -> CounterNoise:
+def rng_from(seed: Any, stream: int = 0) -> CounterRng:
     state = np.random.SeedSequence(whole_number(seed, "seed", least=0)).generate_state(stream + 1, np.uint64)[stream]
-    return CounterNoise(state, np.dtype(current_settings().precision))
+    return CounterRng(state, np.dtype(current_settings().precision))
 
 
 def repetitions(n_reps: Any) -> int:

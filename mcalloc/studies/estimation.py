@@ -9,17 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from mcalloc import charts, engine
-from mcalloc.arrays import SMALL, Matrix, Parameter, Returns, Vector
-from mcalloc.block import Block, bare, mean_and_cov, names_of, require_kind
+from mcalloc import engine
+from mcalloc.core.arrays import SMALL, Matrix, Parameter, Returns, Vector
+from mcalloc.core.component import Component
+from mcalloc.core.labels import bare, names_of
+from mcalloc.core.requirements import requirements_of
+from mcalloc.core.settings import mean_and_cov, require_kind
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.errors import EstimationError
-from mcalloc.estimators.base import AbstractEstimator, Moments, needs_of
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.estimators.moments import Moments
 from mcalloc.estimators.plug_in import PlugIn
-from mcalloc.frames import Table, as_table
+from mcalloc.io.frames import ReturnsData, as_table
 from mcalloc.rules.base import AbstractRule
 from mcalloc.sample import Needs, Rows, Sample, Window, sample_of
-from mcalloc.status import Status, fail_if, first_failure
 from mcalloc.strategy import Strategy
+from mcalloc.studies import charts
 from mcalloc.studies.forms import dual_slots, rounded_up, summarised
 from mcalloc.studies.result import Result
 
@@ -88,27 +93,27 @@ def optimise(moments: Any, rule: AbstractRule) -> Any:
 
 
 def _optimised(rule: AbstractRule, mean: Vector, cov: Matrix) -> Any:
-    return rule.allocation(Moments.of(mean, cov))
+    return rule.checked_allocate(Moments.of(mean, cov))
 
 
 def _any_moments(estimator: AbstractEstimator, sample: Sample) -> Any:
-    moments = estimator.moments(sample)
+    moments = estimator.checked_estimate(sample)
     return (moments.mean, moments.cov, dict(moments.diagnostics)), moments.status
 
 
 def _moments(estimator: AbstractEstimator, sample: Sample) -> Any:
-    moments = estimator.moments(sample)
+    moments = estimator.checked_estimate(sample)
     status = first_failure(moments.status, fail_if(moments.covariance.is_singular(), Status.SINGULAR))
     return (moments.mean, moments.cov, dict(moments.diagnostics)), status
 
 
 def _weights(strategy: Strategy, sample: Sample) -> Any:
-    return tuple(strategy.allocation(sample))
+    return strategy.decide(sample)[:2]
 
 
 class _EachSample(engine.Task):
     measure: Callable[[Any, Sample], Any] = eqx.field(static=True)
-    block: Block
+    block: Component
     n_rows: Parameter | None  # if the rows are padded, or are to be summed in chunks
     slots: int | None = eqx.field(static=True)
 
@@ -122,11 +127,13 @@ class _EachSample(engine.Task):
         return lambda _, rows: self(rows)
 
 
-def _apply(measure: Callable[[Any, Sample], Any], block: Block, table: Table, result_size: int) -> Any:
+def _apply(measure: Callable[[Any, Sample], Any], block: Component, table: ReturnsData, result_size: int) -> Any:
     block, values = block.bind(table.names), table.values
     n_rows, n_assets = values.shape[-2:]
     slots = dual_slots(block, n_rows, n_assets) if measure is _weights else None
-    whole = needs_of(block) == Needs.ROWS or (values.ndim == 3 and n_assets > SMALL and not slots)
+    whole = requirements_of(block, n_assets=n_assets).needs == Needs.ROWS or (
+        values.ndim == 3 and n_assets > SMALL and not slots
+    )
     task = _EachSample(measure, block, None if whole else np.int32(n_rows), slots)
     # Padding lets samples of other lengths use the same compilation.
     length = n_rows if whole or values.ndim == 3 else rounded_up(n_rows, n_assets)
@@ -149,7 +156,7 @@ def _apply(measure: Callable[[Any, Sample], Any], block: Block, table: Table, re
     return result
 
 
-def _explain(table: Table, statuses: np.ndarray) -> str:
+def _explain(table: ReturnsData, statuses: np.ndarray) -> str:
     first = int(np.argmax(statuses != 0))
     status, stacked = Status(int(statuses.flat[first])), statuses.ndim > 0
     values = table.values[first] if stacked else table.values

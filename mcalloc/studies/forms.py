@@ -1,15 +1,15 @@
 """Choosing the cheapest form of sample that a block can work with."""
 
-from mcalloc.arrays import Vector
-from mcalloc.block import Block
-from mcalloc.estimators.base import methods_in
+from mcalloc.core.arrays import Vector
+from mcalloc.core.component import Component
+from mcalloc.core.requirements import methods_in
 from mcalloc.sample import Needs, RunningGram, RunningSums, Window
 
 _SLOT_STEP = 32
 _LEAST_ASSETS = 80
 
 
-def dual_slots(block: Block, n_rows: int, n_assets: int) -> int | None:
+def dual_slots(block: Component, n_rows: int, n_assets: int) -> int | None:
     """The size of the T × T form, if the block can use it and it is clearly the smaller."""
     slots = -(-n_rows // _SLOT_STEP) * _SLOT_STEP
     if n_assets <= _LEAST_ASSETS or slots >= 0.8 * n_assets:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from mcalloc.arrays import entry, repeat, with_entry
+from mcalloc.core.arrays import entry, repeat, with_entry
 from mcalloc.engine.lanes import in_lanes
 
 SHARED = np.arange(16.0).reshape(4, 4)

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
-from benchmarks.reference_core import Sample
-from benchmarks.reference_estimators import black_litterman
+from benchmarks.reference.core import Sample
+from benchmarks.reference.estimators import black_litterman
 from mcalloc.sample import Rows, sample_of
 
 VALUES = pd.Series({"A3": 10.0, "A0": 40, "A2": 20, "A1": 30})
@@ -44,7 +44,7 @@ def test_with_no_views_the_market_is_optimal(make_returns):
 def test_a_view_on_an_unlisted_asset_is_left_out(x64, make_returns):
     returns = make_returns(60, 4)
     bound, rows = model().bind(returns.columns), returns.to_numpy()
-    mean = jax.jit(lambda x: bound.moments(sample_of(Rows(x), np.array([1.0, 1, 1, 0]))).mean)(rows)
+    mean = jax.jit(lambda x: bound.checked_estimate(sample_of(Rows(x), np.array([1.0, 1, 1, 0]))).mean)(rows)
     expected, _ = black_litterman(Sample(rows[:, :3]), WEIGHTS[:3] / 0.9, 3, PICKS[:1, :3], VIEWS[:1], tau=0.1)
     np.testing.assert_allclose(mean, [*expected, 0], rtol=1e-12)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import mcalloc as mc
-from benchmarks import reference_bayes
-from benchmarks import reference_estimators as reference
-from benchmarks.reference_core import Sample
+from benchmarks.reference import bayes as reference_bayes
+from benchmarks.reference import estimators as reference
+from benchmarks.reference.core import Sample
 from mcalloc.sample import Rows, sample_of
 
 ESTIMATORS = {
@@ -63,7 +63,7 @@ def test_unlisted_assets_are_ignored_in_values_and_gradients(x64, make_returns, 
     probe = np.random.default_rng(0).normal(size=(N_ASSETS + 1, N_ASSETS))
 
     def probed(rows, ones):
-        moments = estimator.moments(sample_of(Rows(rows), ones))
+        moments = estimator.checked_estimate(sample_of(Rows(rows), ones))
         return moments.mean @ probe[0] + 100 * (moments.cov * probe[1:]).sum(), moments
 
     def expected(t):
@@ -88,7 +88,7 @@ def test_unlisted_assets_are_ignored_in_values_and_gradients(x64, make_returns, 
 
 def test_unlisted_assets_do_not_change_the_bayes_intensity(x64, make_returns):
     rows = make_returns(20, 5).to_numpy()
-    masked = jax.jit(lambda x: mc.Bayes().moments(sample_of(Rows(x), np.array([1.0, 1, 1, 0, 0]))))(rows)
+    masked = jax.jit(lambda x: mc.Bayes().checked_estimate(sample_of(Rows(x), np.array([1.0, 1, 1, 0, 0]))))(rows)
     assert masked.diagnostics["intensity"] == pytest.approx(11 / 31)
 
 

@@ -54,7 +54,7 @@ def test_subclasses_see_exact_rows_in_a_stack(make_returns):
 def test_subclasses_never_see_unlisted_assets(x64, make_returns):
     rows, listed = make_returns(21, 5).to_numpy(), np.array([1, 0, 1, 1, 0], bool)
     weights, status = jax.jit(
-        lambda x: STRATEGY.allocation(dataclasses.replace(sample_of(Rows(x), 1.0 * listed), n_listed=3))
+        lambda x: STRATEGY.decide(dataclasses.replace(sample_of(Rows(x), 1.0 * listed), n_listed=3))[:2]
     )(rows)
     assert status == mc.Status.OK
     np.testing.assert_allclose(weights[listed], ranked(rows[:, listed]))

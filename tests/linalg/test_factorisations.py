@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mcalloc.arrays import SMALL
+from mcalloc.core.arrays import SMALL
 from mcalloc.linalg import cholesky, eigh, solve, solve_lower
 
 

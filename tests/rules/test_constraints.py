@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
-from benchmarks import reference_estimators, reference_rules
-from benchmarks.reference_core import Sample
+from benchmarks.reference import estimators as reference_estimators
+from benchmarks.reference import rules as reference_rules
+from benchmarks.reference.core import Sample
 
 NAMES = ["A0", "A1", "A2", "A3"]
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import mcalloc as mc
-from benchmarks import reference_estimators
-from benchmarks import reference_rules as reference
-from benchmarks.reference_core import Sample
+from benchmarks.reference import estimators as reference_estimators
+from benchmarks.reference import rules as reference
+from benchmarks.reference.core import Sample
 from mcalloc.linalg import Dense
 from mcalloc.studies.forms import dual_slots
 
@@ -37,7 +37,7 @@ def test_formulas_on_the_listed_assets_with_their_gradients(x64, make_returns, n
     turn = np.cov((make_returns(30, 6, seed=1).to_numpy() * listed).T)
 
     def probed(t):
-        weights = rule.allocation(mc.Moments(mean + t * turn[0], Dense.of(cov + t * turn, 1.0 * listed))).weights
+        weights = rule.checked_allocate(mc.Moments(mean + t * turn[0], Dense.of(cov + t * turn, 1.0 * listed))).weights
         return weights @ probe, weights
 
     def expected(t):

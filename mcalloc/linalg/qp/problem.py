@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from mcalloc.arrays import Mask, Matrix, Scalar, Vector, negligible
+from mcalloc.core.arrays import Mask, Matrix, Scalar, Vector, negligible
 from mcalloc.linalg.factorisations import solve
 
 Levels = Float[Array, " levels"]

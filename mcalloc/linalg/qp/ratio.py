@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mcalloc.arrays import Flag, Integer, Scalar, Vector, ratio
+from mcalloc.core.arrays import Flag, Integer, Scalar, Vector, safe_divide
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.linalg.qp.problem import Face, Problem
 from mcalloc.linalg.qp.search import Solution, differentiable, search, weights_on
-from mcalloc.status import Status, fail_if, first_failure
 
 _MOST_STEPS = 100
 
@@ -47,7 +47,7 @@ def maximise_ratio(problem: Problem, guess: Vector) -> tuple[Vector, Integer]:
         return (now.steps < _MOST_STEPS) & ~now.done & (now.low < endless) & (now.found.status == 0)
 
     blank = jax.tree.map(jnp.zeros_like, Face(fixed.floor > 0, fixed.floor, fixed.floor))
-    first = jnp.clip(ratio(guess @ fixed.hessian @ guess, fixed.linear @ guess, otherwise=1), 1e-3, 1e3)
+    first = jnp.clip(safe_divide(guess @ fixed.hessian @ guess, fixed.linear @ guess, otherwise=1), 1e-3, 1e3)
     start = Solution(guess, blank, jnp.int32(0))
     end = lax.while_loop(
         going, refine, _Bracket(jnp.int32(0), 0 * first, first, first * jnp.inf, start, jnp.asarray(False))
@@ -67,7 +67,7 @@ def _gain(problem: Problem, face: Face, weights: Vector) -> Scalar:
 
 def _root_on(problem: Problem, face: Face) -> Scalar:
     calmest = weights_on(problem.with_appetite(0.0), face)
-    return ratio(calmest @ problem.hessian @ calmest, _gain(problem, face, calmest), otherwise=jnp.inf)
+    return safe_divide(calmest @ problem.hessian @ calmest, _gain(problem, face, calmest), otherwise=jnp.inf)
 
 
 def _best_on(problem: Problem, face: Face) -> Vector:

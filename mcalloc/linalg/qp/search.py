@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
-from mcalloc.arrays import Flag, Integer, Vector, choose
+from mcalloc.core.arrays import Flag, Integer, Vector, choose
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.linalg.qp.problem import Face, Levels, Problem
-from mcalloc.status import Status, fail_if, first_failure
 
 _BLOCK_TRIES = 12
 _STALLS_BEFORE_BLANDS_RULE = 8

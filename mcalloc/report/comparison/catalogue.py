@@ -8,7 +8,7 @@ import numpy as np
 import mcalloc as mc
 from mcalloc.errors import InputError
 from mcalloc.report.comparison.options import Options, require_known
-from mcalloc.studies.arguments import listed
+from mcalloc.studies.arguments import as_list
 
 BENCHMARK = "1/N"
 
@@ -49,7 +49,7 @@ OPTIMISERS = (mc.MinVariance, mc.MeanVariance, mc.TargetReturn, mc.MaxSharpe)
 def build_strategies(options: Options, assets: Sequence[Hashable]) -> dict[str, mc.Strategy]:
     """The strategies that the options name, and 1/N."""
     given = options.strategies
-    named = given if isinstance(given, Mapping) else {name: name for name in listed(given, "strategies")}
+    named = given if isinstance(given, Mapping) else {name: name for name in as_list(given, "strategies")}
     limits, built = _limits(options, assets), {}
     for name, recipe in named.items():
         if not isinstance(name, str) or not isinstance(recipe, str | mc.Strategy | mc.AbstractEstimator):

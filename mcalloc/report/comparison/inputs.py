@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mcalloc.errors import InputError
-from mcalloc.frames import as_dates, as_table
 from mcalloc.io import read_returns
+from mcalloc.io.frames import as_dates, as_table
 from mcalloc.report.comparison.options import Options
-from mcalloc.studies.arguments import listed
+from mcalloc.studies.arguments import as_list
 
 
 class Inputs(NamedTuple):
@@ -29,7 +29,7 @@ def read_inputs(source: Any, options: Options, reading: dict[str, Any]) -> Input
         raise InputError("risk_free_column= and risk_free_unit= describe a file: name it with risk_free=")
     if files:
         if among_assets and reading.get("columns"):
-            reading = reading | {"columns": [*listed(reading["columns"], "columns"), column]}
+            reading = reading | {"columns": [*as_list(reading["columns"], "columns"), column]}
         source = read_returns(paths, **reading)
     elif reading:
         raise InputError(f"{next(iter(reading))}= is for reading files; a table must hold simple returns as fractions")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc.block import number, whole_number
+from mcalloc.core.settings import scalar_setting, whole_number
 from mcalloc.errors import InputError
-from mcalloc.periods import infer_periods_per_year
+from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.report.cells import in_words
 from mcalloc.report.comparison.catalogue import BENCHMARK, OPTIMISERS, build_strategies
 from mcalloc.report.comparison.inputs import read_inputs
@@ -23,7 +23,7 @@ from mcalloc.report.comparison.options import (
 )
 from mcalloc.report.comparison.result import Comparison
 from mcalloc.report.comparison.simulation import simulate
-from mcalloc.studies.arguments import key_of, listed
+from mcalloc.studies.arguments import as_list, key_of
 from mcalloc.studies.backtesting.result import Backtest
 
 _DAILY = 200  # periods a year, at least
@@ -77,15 +77,15 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
 
 
 def _with_defaults(options: Options, returns: pd.DataFrame) -> Options:
-    number(options.risk_aversion, "risk_aversion=", above=0)
+    scalar_setting(options.risk_aversion, "risk_aversion=", above=0)
     whole_number(options.seed, "seed=", least=0)
     per_year = infer_periods_per_year(returns.index) if options.periods_per_year is None else options.periods_per_year
     if per_year is None:
         raise InputError("the dates do not show how many periods make a year: say so with periods_per_year=")
-    per_year = float(number(per_year, "periods_per_year=", above=0))
+    per_year = float(scalar_setting(per_year, "periods_per_year=", above=0))
     n_periods, n_assets = len(returns), int(returns.count(axis="columns").max())
     windows = default_windows(n_periods, n_assets, per_year) if options.windows is None else options.windows
-    windows = listed(windows, "windows=")
+    windows = as_list(windows, "windows=")
     if not (fixed := [whole_number(w, "each of windows=", least=2) for w in windows if w != "expanding"]):
         raise InputError("an expanding window starts from the longest fixed one: add a number to windows=")
     is_daily = per_year >= _DAILY and isinstance(returns.index, pd.DatetimeIndex)

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from mcalloc import charts
 from mcalloc.report.comparison.catalogue import BENCHMARK
 from mcalloc.report.comparison.verdict import MEASURES, labels
 from mcalloc.report.document import Figure, Part, Section, Table
+from mcalloc.studies import charts
 
 _CELL = ["strategy", "window"]
 _MOST_LINES = 7

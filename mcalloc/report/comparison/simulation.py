@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc import charts
 from mcalloc.errors import McallocError
 from mcalloc.report.cells import in_words
 from mcalloc.report.comparison.catalogue import BENCHMARK
 from mcalloc.report.comparison.options import Options
 from mcalloc.report.document import Figure, Section, Table
+from mcalloc.studies import charts
 
 _TITLE = "What estimation costs on a market like this"
 _MOST_ASSETS = 50

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc import charts
 from mcalloc.io import Panel
 from mcalloc.report.cells import in_words, shown
 from mcalloc.report.document import Figure, Section, Table
 from mcalloc.report.study.setting import COVARIANCES, EQUAL, LEDOIT_WOLF, RISK_AVERSION, SAMPLE, Setting
+from mcalloc.studies import charts
 from mcalloc.studies.backtesting.result import Backtest
 
 Strategies = Mapping[str, mc.Strategy]

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc import charts
 from mcalloc.io import Panel
 from mcalloc.report.document import Figure, Section, Table
 from mcalloc.report.study.setting import Setting
+from mcalloc.studies import charts
 
 _MEAN_STRENGTH = 5
 _DRAWS, _CHAINS, _BURN_IN = 8_000, 4, 1_500

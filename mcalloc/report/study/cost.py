@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc import charts
 from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, Section, Table
 from mcalloc.report.study.setting import RISK_AVERSION, SAMPLE, Setting
+from mcalloc.studies import charts
 
 _N_ASSETS, _FRONTIER_ROWS, _PRIOR_STRENGTH = 8, 24, 20
 _SIZES = (16, 24, 40, 80, 160, 320)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 
 from mcalloc import engine
-from mcalloc.block import whole_number
+from mcalloc.core.settings import whole_number
 from mcalloc.io import StudyPanels
 from mcalloc.report.document import Report, Section, Table
 from mcalloc.report.study import backtests, bayes, cost, shrinkage

@@ -20,11 +20,11 @@ from jax import lax
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import SMALL, Integer, Parameter, Vector, choose, entry, repeat, with_entry
-from mcalloc.estimators.base import methods_in, needs_of
-from mcalloc.rules.base import Position
+from mcalloc.core.arrays import SMALL, Integer, Parameter, Vector, choose, entry, repeat, with_entry
+from mcalloc.core.requirements import methods_in, requirements_of
+from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.estimators.moments import Position
 from mcalloc.sample import Needs, Sample, Window, rows_per_chunk, sample_of
-from mcalloc.status import Status, fail_if, first_failure
 from mcalloc.strategy import Strategy
 from mcalloc.studies.backtesting.ledger import Ledger
 from mcalloc.studies.backtesting.schedule import Schedule
@@ -107,7 +107,7 @@ class Run(engine.Task):
         steps = window.stop - before.stop
         afresh = (steps == 0) | (steps * _SLIDE_COST > window.n_rows) | jnp.any(ones != ones_before)
         sums = sums.slid(window, jnp.where(afresh, 0, steps), window.start > before.start, ones)
-        return lax.cond(afresh | sums.is_worn(window), lambda: self._summarised(window, ones), lambda: sums)
+        return lax.cond(afresh | sums.lost_precision(window), lambda: self._summarised(window, ones), lambda: sums)
 
     def _drifted(self, holdings: Vector, start: Integer, stop: Integer) -> Vector:
         ledger = self.ledger
@@ -122,8 +122,8 @@ class Run(engine.Task):
 
 
 def _decision(strategy: Strategy, position: Position | None, sample: Sample) -> Decisions:
-    moments = strategy.estimator.moments(sample)
-    weights, status = strategy.rule.allocation(moments, position)
+    moments = strategy.estimator.checked_estimate(sample)
+    weights, status = strategy.rule.checked_allocate(moments.at(position))
     status = first_failure(fail_if(sample.n_assets == 0, Status.NO_ASSETS), status)
     return Decisions(weights, jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan), status)
 
@@ -167,9 +167,9 @@ def decide_all(
 def _job(task: Run, schedule: Schedule) -> engine.Job:
     settings, n_assets = engine.current_settings(), task.excess.shape[1]
     work = len(task.strategies) * (task.form.slots or n_assets + 10) ** 3
-    if settings.wide or n_assets <= SMALL:
+    if settings.gpu_layout or n_assets <= SMALL:
         # Many dates at once, each from its own rows, beat sliding where a batch runs in parallel.
-        lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.wide else 64
+        lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.gpu_layout else 64
         size = (task.form.slots or task.form.n_rows or rows_per_chunk(n_assets)) * n_assets
         return engine.Job(task, len(schedule.stops), n_assets, work, size, _in_runs(schedule, 1), most_lanes=lanes)
     length = settings.block_size or _RUN_LENGTH * (4 if task.form.slots else 1)
@@ -181,7 +181,9 @@ def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterato
     """Stretches of consecutive rebalances that can share a compilation. Usually there is one."""
     lengths = schedule.stops - schedule.starts
     compact = schedule.listed is not None and not all(method.masks for method in methods_in(strategy))
-    exact = needs_of(strategy) == Needs.ROWS or (compact and not all(m.masks for m in methods_in(strategy.estimator)))
+    exact = requirements_of(strategy, n_assets=n_assets).needs == Needs.ROWS or (
+        compact and not all(m.masks for m in methods_in(strategy.estimator))
+    )
     slots = dual_slots(strategy, int(lengths[0]), n_assets) if lengths[0] == lengths[-1] else None
     if not exact and not compact:
         yield Form(None, None, slots), range(len(lengths))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from mcalloc.arrays import Integer, Parameter, Returns, Scalar, Vector, entry, repeat, row_sums
+from mcalloc.core.arrays import Integer, Parameter, Returns, Scalar, Vector, entry, repeat, row_sums
 
 _BATCH = 64  # divides every padded length
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcalloc.status import Status
+from mcalloc.core.status import Status
 from mcalloc.studies.backtesting.decisions import Decisions
 from mcalloc.studies.backtesting.ledger import Accounts, after_costs
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcalloc import charts
-from mcalloc.block import number
+from mcalloc.core.settings import scalar_setting
 from mcalloc.errors import EstimationError, InputError
+from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting.inference import LEAST_PERIODS, Bootstrap, Measure
 from mcalloc.studies.backtesting.path import Path
@@ -103,7 +103,7 @@ class Backtest(Result):
         The best was picked after the fact, so `p_against_best` is adjusted over every pair of cells.
         """
         key_of(by, _MEASURES, "by")
-        number(level, "level", within=(0.5, 0.999))
+        scalar_setting(level, "level", within=(0.5, 0.999))
         cells = [cell for cell, path in self._paths.items() if path.scored]
         if not cells:
             raise EstimationError("there is nothing to rank: every cell failed or was ruined, as summary() explains")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mcalloc import engine
-from mcalloc.block import number
+from mcalloc.core.settings import scalar_setting
 from mcalloc.errors import InputError
-from mcalloc.frames import Table, as_dates, as_table, require_fractions
-from mcalloc.periods import infer_periods_per_year
+from mcalloc.io.calendar import infer_periods_per_year
+from mcalloc.io.frames import ReturnsData, as_dates, as_table, require_fractions
 from mcalloc.studies.arguments import named_strategies
 from mcalloc.studies.backtesting.decisions import Decisions, decide_all
 from mcalloc.studies.backtesting.ledger import Accounts, Ledger, Trades
@@ -56,10 +56,12 @@ def backtest(
     require_fractions(table)
     named = named_strategies(strategies, table.names)
     plans = schedules(table, windows, rebalance, align, min_history)
-    cost = float(number(cost_bps, "cost_bps", within=(0, 10_000))) / 10_000
-    delisting = number(delisting_return, "delisting_return", within=(-1, 10))
+    cost = float(scalar_setting(cost_bps, "cost_bps", within=(0, 10_000))) / 10_000
+    delisting = scalar_setting(delisting_return, "delisting_return", within=(-1, 10))
     inferred = None if (dates := as_dates(table.dates)) is None else infer_periods_per_year(dates)
-    per_year = inferred if periods_per_year is None else float(number(periods_per_year, "periods_per_year", above=0))
+    per_year = (
+        inferred if periods_per_year is None else float(scalar_setting(periods_per_year, "periods_per_year", above=0))
+    )
     rates = _risk_free_rates(risk_free, table, inferred)
     _require_rate_per_period(rates, table, per_year or 1)
 
@@ -87,7 +89,7 @@ def backtest(
     return Backtest(table.dates, table.assets, rates, per_year, dict(zip(cells, list(paths), strict=True)))
 
 
-def _risk_free_rates(risk_free: Any, table: Table, per_year: int | None) -> np.ndarray:
+def _risk_free_rates(risk_free: Any, table: ReturnsData, per_year: int | None) -> np.ndarray:
     if isinstance(risk_free, pd.DataFrame) and risk_free.shape[1] == 1:
         risk_free = risk_free.iloc[:, 0]
     if isinstance(risk_free, pd.Series) and table.labelled:
@@ -101,7 +103,7 @@ def _risk_free_rates(risk_free: Any, table: Table, per_year: int | None) -> np.n
     return rates
 
 
-def _require_rate_per_period(rates: np.ndarray, table: Table, per_year: float) -> None:
+def _require_rate_per_period(rates: np.ndarray, table: ReturnsData, per_year: float) -> None:
     """Refuse a yearly rate, or percent. Where inflation makes a rate really high, the assets earn as much."""
     rate = np.abs(rates).mean() * per_year
     if rate > 1 or (rate > _HIGH_RATE and rate > 2 * np.nanmean(table.values) * per_year):
@@ -111,7 +113,7 @@ def _require_rate_per_period(rates: np.ndarray, table: Table, per_year: float) -
         )
 
 
-def _on_dates(rates: pd.Series, table: Table, per_year: int | None) -> pd.Series:
+def _on_dates(rates: pd.Series, table: ReturnsData, per_year: int | None) -> pd.Series:
     """Match by calendar period where the frequency is the same, since sources date a month differently."""
     theirs, ours = as_dates(rates.index), as_dates(table.dates)
     if not rates.index.is_unique:

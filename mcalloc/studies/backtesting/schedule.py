@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mcalloc.arrays import Parameter
-from mcalloc.block import whole_number
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.settings import whole_number
 from mcalloc.errors import InputError
-from mcalloc.frames import Table, as_dates
-from mcalloc.studies.arguments import listed
+from mcalloc.io.frames import ReturnsData, as_dates
+from mcalloc.studies.arguments import as_list
 
 WindowName = int | Literal["expanding"]
 
@@ -29,9 +29,9 @@ class Schedule(NamedTuple):
 
 
 def schedules(
-    table: Table, windows: Any, rebalance: Any, align: bool, min_history: int | None
+    table: ReturnsData, windows: Any, rebalance: Any, align: bool, min_history: int | None
 ) -> dict[WindowName, Schedule]:
-    names = [w if w == "expanding" else whole_number(w, "a window", least=2) for w in listed(windows, "windows")]
+    names = [w if w == "expanding" else whole_number(w, "a window", least=2) for w in as_list(windows, "windows")]
     fixed = [name for name in names if name != "expanding"]
     if "expanding" in names and min_history is None and not fixed:
         raise InputError("an expanding window needs min_history=, the number of periods that it starts from")

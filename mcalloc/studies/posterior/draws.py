@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcalloc import charts
 from mcalloc.bayes.convergence import diagnose
 from mcalloc.bayes.niw import MeanAndCov
 from mcalloc.errors import EstimationError
-from mcalloc.frames import Table
+from mcalloc.io.frames import ReturnsData
 from mcalloc.rules.base import AbstractRule
+from mcalloc.studies import charts
 from mcalloc.studies.posterior.portfolios import (
     FrontierBands,
     WeightIntervals,
@@ -31,7 +31,7 @@ class Draws(Result):
 
     mean: np.ndarray
     cov: np.ndarray
-    _table: Table
+    _table: ReturnsData
     dof: np.ndarray | None = None  # for a Student-t model
 
     @property

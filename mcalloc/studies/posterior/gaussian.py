@@ -8,15 +8,15 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Parameter, Vector, entry, repeat, with_entry
 from mcalloc.bayes.conjugate import update
 from mcalloc.bayes.gibbs import Conditionals, next_position
 from mcalloc.bayes.niw import NIW
-from mcalloc.block import whole_number
-from mcalloc.frames import as_table
-from mcalloc.noise import Noise
+from mcalloc.core.arrays import Integer, Parameter, Vector, entry, repeat, with_entry
+from mcalloc.core.rng import Rng
+from mcalloc.core.settings import whole_number
+from mcalloc.io.frames import as_table
 from mcalloc.sample import Sample
-from mcalloc.studies.arguments import noise_from
+from mcalloc.studies.arguments import rng_from
 from mcalloc.studies.posterior.draws import Draws
 
 _FLOATS_PER_STRETCH = 2**16
@@ -27,7 +27,7 @@ def sample_posterior(returns: Any, prior: NIW | None = None, n_draws: int = 4_00
     table, n_draws = as_table(returns), whole_number(n_draws, "n_draws")
     n = len(table.assets)
     engine.require_memory(n_draws * n * (n + 1), "these draws", "lower n_draws")
-    task = _Direct(update(table, prior)[2], noise_from(seed))
+    task = _Direct(update(table, prior)[2], rng_from(seed))
     ((mean, cov),) = engine.collect([_job(task, n_draws, n)], "drawing")
     return Draws(mean, cov, table)
 
@@ -44,14 +44,14 @@ def gibbs(
     table = as_table(returns)
     n = len(table.assets)
     n_draws, n_burn, n_chains = chain_lengths(n_draws, n_burn, n_chains, n)
-    model, noise, n_sweeps = update(table, prior)[:2], noise_from(seed), n_burn + n_draws
+    model, rng, n_sweeps = update(table, prior)[:2], rng_from(seed), n_burn + n_draws
 
     # One sweep more than is run supplies the start.
-    job = _job(_Innovations(*model, noise, np.int64(n_sweeps + 1), np.int64(0)), n_chains * (n_sweeps + 1), n, n)
+    job = _job(_Innovations(*model, rng, np.int64(n_sweeps + 1), np.int64(0)), n_chains * (n_sweeps + 1), n, n)
     innovations = engine.collect([job], "drawing")[0].reshape(n_chains, -1, n)
     start = innovations[:, 0] * np.sqrt(len(table.dates))
     positions = _positions(start, innovations[:, 1:])[:, n_burn:].reshape(-1, n)
-    job = _job(_Sweeps(*model, noise, np.int64(n_draws), np.int64(n_burn + 1)), len(positions), n, inputs=positions)
+    job = _job(_Sweeps(*model, rng, np.int64(n_draws), np.int64(n_burn + 1)), len(positions), n, inputs=positions)
     ((mean, cov),) = engine.collect([job], "drawing")
     return Draws(mean.reshape(n_chains, n_draws, n), cov.reshape(n_chains, n_draws, n, n), table)
 
@@ -74,13 +74,13 @@ def _job(task: engine.Task, count: int, n: int, size: int | None = None, inputs:
 
 class _Direct(engine.Task):
     posterior: NIW
-    noise: Noise
+    rng: Rng
 
     def start(self) -> Any:
         sampler = self.posterior.sampler()
 
         def trial(index: Integer, _: None) -> Any:
-            mean, root = sampler.draw(self.noise.fold(index))
+            mean, root = sampler.draw(self.rng.fold(index))
             return mean, root.T @ root
 
         return trial
@@ -89,24 +89,24 @@ class _Direct(engine.Task):
 class _Chains(engine.Task):
     prior: NIW
     sample: Sample
-    noise: Noise
+    rng: Rng
     length: Parameter
     skipped: Parameter
 
-    def noise_at(self, index: Integer) -> Noise:
-        return self.noise.fold(index // self.length).fold(self.skipped + index % self.length)
+    def rng_at(self, index: Integer) -> Rng:
+        return self.rng.fold(index // self.length).fold(self.skipped + index % self.length)
 
 
 class _Innovations(_Chains):
     def start(self) -> Any:
         conditionals = Conditionals.of(self.prior, self.sample)
-        return lambda index, _: conditionals.innovation(self.noise_at(index))
+        return lambda index, _: conditionals.innovation(self.rng_at(index))
 
 
 class _Sweeps(_Chains):
     def start(self) -> Any:
         conditionals = Conditionals.of(self.prior, self.sample)
-        return lambda index, position: conditionals.sweep(self.noise_at(index), position)
+        return lambda index, position: conditionals.sweep(self.rng_at(index), position)
 
 
 def _positions(start: np.ndarray, innovations: np.ndarray) -> np.ndarray:

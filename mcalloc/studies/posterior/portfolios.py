@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcalloc import charts, engine
-from mcalloc.arrays import Parameter
-from mcalloc.block import number, require_kind
+from mcalloc import engine
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.settings import require_kind, scalar_setting
+from mcalloc.core.status import Status
 from mcalloc.errors import EstimationError
-from mcalloc.estimators.base import Moments
-from mcalloc.frames import Table
+from mcalloc.estimators.moments import Moments
+from mcalloc.io.frames import ReturnsData
 from mcalloc.rules.base import AbstractRule
 from mcalloc.rules.optimisers import TargetReturn
-from mcalloc.status import Status
+from mcalloc.studies import charts
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import tail_index
 from mcalloc.studies.simulation.frontier import along_frontier, frontier_targets, volatilities
@@ -25,7 +26,7 @@ class WeightIntervals(Result):
     draws: np.ndarray  # (draws, N), NaN where the rule failed
     level: float
     _statuses: np.ndarray
-    _table: Table
+    _table: ReturnsData
 
     @property
     def resampled(self) -> Any:
@@ -84,7 +85,7 @@ class _Weights(engine.Task):
     rule: AbstractRule
 
     def start(self) -> Any:
-        return lambda _, draw: self.rule.allocation(Moments.of(*draw))
+        return lambda _, draw: self.rule.checked_allocate(Moments.of(*draw))
 
 
 class _Frontier(engine.Task):
@@ -101,7 +102,7 @@ class _Frontier(engine.Task):
 
 
 def weight_intervals(
-    mean: np.ndarray, cov: np.ndarray, table: Table, rule: AbstractRule, level: float
+    mean: np.ndarray, cov: np.ndarray, table: ReturnsData, rule: AbstractRule, level: float
 ) -> WeightIntervals:
     _levels(level)
     rule = require_kind(rule, AbstractRule, "rule", "MinVariance()").bind(table.names)
@@ -112,7 +113,7 @@ def weight_intervals(
 
 
 def frontier_bands(
-    mean: np.ndarray, cov: np.ndarray, table: Table, targets: Any, level: float, constraints: Any
+    mean: np.ndarray, cov: np.ndarray, table: ReturnsData, targets: Any, level: float, constraints: Any
 ) -> FrontierBands:
     levels, grid = _levels(level), frontier_targets(targets, mean.mean(axis=0))
     values, statuses = _for_each_draw(_Frontier(TargetReturn(0, **constraints).bind(table.names), grid), mean, cov)
@@ -134,5 +135,5 @@ def _for_each_draw(task: engine.Task, mean: np.ndarray, cov: np.ndarray) -> Any:
 
 
 def _levels(level: float) -> list[float]:
-    tail = (1 - number(level, "level", above=0, within=(0, 1))) / 2
+    tail = (1 - scalar_setting(level, "level", above=0, within=(0, 1))) / 2
     return [tail, 0.5, 1 - tail]

@@ -8,17 +8,17 @@ import numpy as np
 from jax import lax
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Parameter, Vector
 from mcalloc.bayes.estimator import Bayes
 from mcalloc.bayes.niw import NIW
 from mcalloc.bayes.student_t import Parameters, StudentTModel
-from mcalloc.block import number
+from mcalloc.core.arrays import Integer, Parameter, Vector
+from mcalloc.core.rng import Rng
+from mcalloc.core.settings import scalar_setting
 from mcalloc.errors import InputError
-from mcalloc.frames import Table, as_table
+from mcalloc.io.frames import ReturnsData, as_table
 from mcalloc.linalg import Dense
-from mcalloc.noise import Noise
 from mcalloc.sample import Sample
-from mcalloc.studies.arguments import noise_from
+from mcalloc.studies.arguments import rng_from
 from mcalloc.studies.posterior.draws import Draws
 from mcalloc.studies.posterior.gaussian import chain_lengths
 
@@ -49,7 +49,7 @@ def student_t_gibbs(
     dofs = (
         DOF_GRID
         if dof is None
-        else np.array([number(min(dof, _GAUSSIAN_DOF), "for the covariance to exist, dof", above=2)])
+        else np.array([scalar_setting(min(dof, _GAUSSIAN_DOF), "for the covariance to exist, dof", above=2)])
     )
     counts = (~np.isnan(table.values)).sum(axis=0)
     if not counts.all():
@@ -68,10 +68,10 @@ def student_t_gibbs(
     )
     chains = jax.tree.map(lambda x: np.empty((n_chains, n_burn + n_draws, *x.shape[1:])), state)
     work, size = _SWEEPS_PER_CALL * model.returns.size * (n + 50), _SWEEPS_PER_CALL * n * (n + 2)
-    lanes = n_chains if engine.current_settings().wide else 1
+    lanes = n_chains if engine.current_settings().gpu_layout else 1
     with engine.Progress(n_burn + n_draws, "drawing") as progress:
         for first in range(0, n_burn + n_draws, _SWEEPS_PER_CALL):
-            task = _Stretch(model, noise_from(seed), np.int32(first))
+            task = _Stretch(model, rng_from(seed), np.int32(first))
             (drawn,) = engine.collect([engine.Job(task, n_chains, n, work, size, state, most_lanes=lanes)], "drawing")
             state = Parameters(*(x[:, -1] for x in drawn))
             for whole, part in zip(chains, drawn, strict=True):
@@ -85,7 +85,7 @@ def _prior(model: Bayes, variances: Vector) -> NIW:
     return model.prior_for(Sample(jnp.ones(()), 0 * variances, Dense.of(jnp.diag(variances))))[0]
 
 
-def _packed(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _packed(table: ReturnsData) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The patterns of observed assets, and the rows in equal groups that each have one pattern."""
     values = table.values[~np.isnan(table.values).all(axis=1)]
     patterns, of_row, counts = np.unique(~np.isnan(values), axis=0, return_inverse=True, return_counts=True)
@@ -109,13 +109,13 @@ def _packed(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
 
 class _Stretch(engine.Task):
     model: StudentTModel
-    noise: Noise
+    rng: Rng
     first: Parameter
 
     def start(self) -> Any:
         def trial(chain: Integer, start: Parameters) -> Parameters:
             def sweep(now: Parameters, number: Integer) -> tuple[Parameters, Parameters]:
-                new = self.model.sweep(self.noise.fold(chain).fold(number), now)
+                new = self.model.sweep(self.rng.fold(chain).fold(number), now)
                 return new, new
 
             return lax.scan(sweep, start, self.first + jnp.arange(_SWEEPS_PER_CALL))[1]

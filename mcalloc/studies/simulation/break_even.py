@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mcalloc import charts
-from mcalloc.block import whole_number
+from mcalloc.core.settings import whole_number
 from mcalloc.engine import Progress, Tally
 from mcalloc.errors import InputError
-from mcalloc.frames import MAX_PERIODS
+from mcalloc.io.frames import MAX_PERIODS
 from mcalloc.markets.base import AbstractMarket
+from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of, named_strategies, repetitions
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import Averages, paired_errors

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import pandas as pd
 from jaxtyping import Array
 
-from mcalloc import charts
-from mcalloc.arrays import Scalar
+from mcalloc.core.arrays import Scalar
+from mcalloc.core.status import first_failure
 from mcalloc.engine import Tally
-from mcalloc.estimators.base import Moments
+from mcalloc.estimators.moments import Moments
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.sample import Sample
-from mcalloc.status import first_failure
+from mcalloc.studies import charts
 from mcalloc.studies.arguments import named_strategies, repetitions
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import Averages
@@ -32,19 +32,19 @@ class Breakdown(Score):
         return len(SOURCES) * self.cost.n_columns
 
     def reference(self, truth: Moments) -> Any:
-        return self.cost.reference(truth), [strategy.rule.allocation(truth) for strategy in self.cost.strategies]
+        return self.cost.reference(truth), [strategy.rule.checked_allocate(truth) for strategy in self.cost.strategies]
 
     def __call__(self, sample: Sample, truth: Moments, reference: Any) -> tuple[Array, Array]:
         values: list[Scalar] = []
         statuses = []
         for strategy, best, informed in zip(self.cost.strategies, *reference, strict=True):
-            both = strategy.estimator.moments(sample)
+            both = strategy.estimator.checked_estimate(sample)
             mixtures = (
                 dataclasses.replace(both, covariance=truth.covariance),
                 dataclasses.replace(both, mean=truth.mean),
                 both,
             )
-            allocations = [informed, *map(strategy.rule.allocation, mixtures)]
+            allocations = [informed, *map(strategy.rule.checked_allocate, mixtures)]
             rule, mean, cov, total = (
                 best - truth.certainty_equivalent(a.weights, self.cost.risk_aversion) for a in allocations
             )

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from mcalloc import charts
-from mcalloc.arrays import Parameter, Scalar
-from mcalloc.block import number
+from mcalloc.core.arrays import Parameter, Scalar
+from mcalloc.core.settings import scalar_setting
 from mcalloc.engine import Tally
 from mcalloc.errors import EstimationError, InputError
-from mcalloc.estimators.base import Moments
+from mcalloc.estimators.moments import Moments
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.rules.constraints import Constraints
 from mcalloc.rules.optimisers import MeanVariance
 from mcalloc.sample import Sample
 from mcalloc.strategy import Strategy
+from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of, named_strategies, repetitions
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import Averages, mean_of_successes, paired_errors, quantiles
@@ -41,7 +41,7 @@ class Cost(Score):
 
     def __init__(self, strategies: Any, risk_aversion: Any, ideal: Ideal = "unconstrained") -> None:
         self.strategies = tuple(strategies)
-        self.risk_aversion = number(risk_aversion, "risk_aversion", above=0)
+        self.risk_aversion = scalar_setting(risk_aversion, "risk_aversion", above=0)
         self.ideal = key_of(ideal, ("unconstrained", "constrained"), "ideal")  # type: ignore[assignment]
 
     @property
@@ -54,14 +54,14 @@ class Cost(Score):
 
         def best(constraints: Constraints | None) -> Scalar:
             rule = eqx.tree_at(lambda r: r.constraints, investor, constraints, is_leaf=lambda x: x is None)
-            return truth.certainty_equivalent(rule.allocation(truth).weights, self.risk_aversion)
+            return truth.certainty_equivalent(rule.checked_allocate(truth).weights, self.risk_aversion)
 
         free = best(None)
         limits = [next((p for p in s.parts() if isinstance(p, Constraints)), None) for s in self.strategies]
         return [best(limit) if limit is not None and self.ideal == "constrained" else free for limit in limits]
 
     def __call__(self, sample: Sample, truth: Moments, reference: list[Scalar]) -> tuple[Array, Array]:
-        allocations = [strategy.allocation(sample) for strategy in self.strategies]
+        allocations = [strategy.decide(sample) for strategy in self.strategies]
         earned = [truth.certainty_equivalent(allocation.weights, self.risk_aversion) for allocation in allocations]
         return jnp.stack(reference) - jnp.stack(earned), jnp.stack([allocation.status for allocation in allocations])
 
@@ -175,7 +175,7 @@ def opportunity_cost(
     elif n_reps is not None:
         raise InputError("pass n_reps or rel_error, not both (max_reps caps rel_error)")
     else:
-        goal = number(rel_error, "rel_error", above=0)
+        goal = scalar_setting(rel_error, "rel_error", above=0)
         tallies = [_run_to(goal, repetitions(max_reps), simulation, score, size, list(named)) for size in sizes]
     by_size = dict(zip(sizes, tallies, strict=True))
     return OpportunityCost(simulation.description, ideal, float(risk_aversion), list(named), by_size)

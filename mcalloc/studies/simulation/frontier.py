@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from mcalloc import charts
-from mcalloc.arrays import Parameter
-from mcalloc.block import number, require_kind
-from mcalloc.estimators.base import AbstractEstimator, Moments
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.settings import require_kind, scalar_setting
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.estimators.moments import Moments
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.rules.base import Allocation
 from mcalloc.rules.optimisers import TargetReturn
 from mcalloc.sample import Sample
-from mcalloc.studies.arguments import listed, repetitions
+from mcalloc.studies import charts
+from mcalloc.studies.arguments import as_list, repetitions
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import Averages
 from mcalloc.studies.simulation.cost import DEFAULT_REPETITIONS, by_name_and_size
@@ -28,7 +29,7 @@ _MEASURES = ("true_volatility", "claimed_volatility", "delivered_volatility", "d
 
 def along_frontier(rule: TargetReturn, targets: Parameter, moments: Moments) -> Allocation:
     """The rule's allocation for each target. Unconstrained, all targets share one solve."""
-    return jax.vmap(lambda target: rule.aimed_at(target).allocation(moments))(targets)
+    return jax.vmap(lambda target: rule.aimed_at(target).checked_allocate(moments))(targets)
 
 
 def volatilities(weights: Array, moments: Moments) -> Array:
@@ -39,7 +40,7 @@ def frontier_targets(targets: Any, mean: Any) -> np.ndarray:
     """As given, or else 25 that span the assets' means."""
     if targets is None:
         return np.unique(np.linspace(np.min(mean), np.max(mean), 25))
-    return np.array([number(target, "each target") for target in listed(targets, "targets")])
+    return np.array([scalar_setting(target, "each target") for target in as_list(targets, "targets")])
 
 
 class Frontiers(Score):
@@ -56,7 +57,7 @@ class Frontiers(Score):
         return volatilities(weights, truth), status
 
     def __call__(self, sample: Sample, truth: Moments, reference: tuple[Array, Array]) -> tuple[Array, Array]:
-        moments = self.estimator.moments(sample)
+        moments = self.estimator.checked_estimate(sample)
         weights, status = along_frontier(self.rule, self.targets, moments)
         values = [
             reference[0],

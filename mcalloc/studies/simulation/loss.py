@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import pandas as pd
 from jaxtyping import Array
 
-from mcalloc import charts
-from mcalloc.arrays import Matrix, Scalar, row_sums
+from mcalloc.core.arrays import Matrix, Scalar, row_sums
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.engine import Tally
-from mcalloc.estimators.base import AbstractEstimator, Moments
+from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.estimators.moments import Moments
 from mcalloc.linalg import solve_with_pivots
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.sample import Sample
-from mcalloc.status import Status, fail_if, first_failure
+from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of, named_estimators, repetitions
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.averages import Averages, mean_of_successes, paired_errors
@@ -49,7 +50,7 @@ class Loss(Score):
     def __call__(self, sample: Sample, truth: Moments, reference: _Truth) -> tuple[Array, Array]:
         values, statuses = [], []
         for estimator in self.estimators:
-            moments = estimator.moments(sample)
+            moments = estimator.checked_estimate(sample)
             dense = moments.covariance.dense()
             (direction,), pivots = solve_with_pivots(dense.matrix, dense.ones[None])
             values += [

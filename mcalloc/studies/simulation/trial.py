@@ -12,20 +12,22 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.arrays import Integer, Parameter, entry, repeat, with_entry
-from mcalloc.block import Block, require_kind, whole_number
-from mcalloc.estimators.base import Moments, needs_of
-from mcalloc.frames import MAX_PERIODS
+from mcalloc.core.arrays import Integer, Parameter, entry, repeat, with_entry
+from mcalloc.core.component import Component
+from mcalloc.core.requirements import requirements_of
+from mcalloc.core.rng import Rng
+from mcalloc.core.settings import require_kind, whole_number
+from mcalloc.estimators.moments import Moments
+from mcalloc.io.frames import MAX_PERIODS
 from mcalloc.markets.base import ROWS_KEPT, AbstractMarket, World
-from mcalloc.noise import Noise
 from mcalloc.sample import Needs, Sample
-from mcalloc.studies.arguments import listed, noise_from
+from mcalloc.studies.arguments import as_list, rng_from
 
 # Limits on what one trial does. Places that it leaves unused still cost a little.
 _MOST_SIZES, _MOST_RESULTS = 6, 36
 
 
-class Score(Block):
+class Score(Component):
     """What to measure in each repetition. Everything in one score sees the same draws."""
 
     @property
@@ -46,21 +48,25 @@ class Trial(engine.Task):
 
     market: AbstractMarket
     score: Score
-    noise: Noise
+    rng: Rng
     sizes: Parameter  # padded with zeros; or one Python int, and so part of the compilation, for exact rows
     keeps_rows: bool = eqx.field(static=True)
 
     def start(self) -> Any:
-        def setting(noise: Noise) -> tuple[World, Any]:
-            world = self.market.world(noise)
+        def setting(rng: Rng) -> tuple[World, Any]:
+            world = self.market.world(rng)
             return world, self.score.reference(world.truth())
 
-        shared = setting(self.noise) if self.market.fixed else None
+        shared = setting(self.rng) if self.market.fixed else None
 
         def repetition(index: Integer, _: None) -> tuple[Array, Array]:
-            noise = self.noise.fold(index)
-            world, reference = shared or setting(noise.fold(0))
-            sample = world.samples(noise.fold(1), needs_of(self.score), self.sizes.max() if self.keeps_rows else None)
+            rng = self.rng.fold(index)
+            world, reference = shared or setting(rng.fold(0))
+            sample = world.samples(
+                rng.fold(1),
+                requirements_of(self.score, n_assets=len(world.mean)).needs,
+                self.sizes.max() if self.keeps_rows else None,
+            )
             return self._at_each_size(lambda n_obs: self.score(sample(n_obs), world.truth(), reference))
 
         return repetition
@@ -73,7 +79,7 @@ class Trial(engine.Task):
             return jax.tree.map(lambda old, new: with_entry(old, k, new), results, scored(entry(self.sizes, k)))
 
         shape = (len(self.sizes), self.score.n_columns)
-        blank = jnp.zeros(shape, self.noise.dtype), jnp.full(shape, engine.UNUSED, jnp.int32)
+        blank = jnp.zeros(shape, self.rng.dtype), jnp.full(shape, engine.UNUSED, jnp.int32)
         return repeat(jnp.sum(self.sizes > 0, dtype=jnp.int32), store, blank)
 
 
@@ -84,38 +90,42 @@ class Simulation:
     market: AbstractMarket
     assets: list[Any]
     description: str
-    noise: Noise
+    rng: Rng
 
     @classmethod
     def of(cls, market: Any, seed: Any) -> "Simulation":
         require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)")
         assets = market.assets
-        return cls(market.bind(assets), assets, market.description, noise_from(seed))
+        return cls(market.bind(assets), assets, market.description, rng_from(seed))
 
     def draws_rows(self, score: Score) -> bool:
-        return needs_of(score) > Needs.MOMENTS or not self.market.gaussian
+        return requirements_of(score, n_assets=len(self.assets)).needs > Needs.MOMENTS or not self.market.gaussian
 
     def run(
         self, score: Score, sizes: Sequence[int], n_reps: int, first: int = 0, *, keep_draws: bool = True
     ) -> list[engine.Tally]:
         """A tally for each size."""
-        n_assets, needs, settings = len(self.assets), needs_of(score), engine.current_settings()
+        n_assets, needs, settings = (
+            len(self.assets),
+            requirements_of(score, n_assets=len(self.assets)).needs,
+            engine.current_settings(),
+        )
         exact, draws_rows = needs == Needs.ROWS, self.draws_rows(score)
         if exact:
             floats = 128 * settings.n_threads * max(sizes) * n_assets
             engine.require_memory(floats, "exact rows", "use fewer observations, or Needs.AVERAGES")
-        keeps_rows = draws_rows and not exact and not settings.wide and max(sizes) <= ROWS_KEPT
+        keeps_rows = draws_rows and not exact and not settings.gpu_layout and max(sizes) <= ROWS_KEPT
         shares = keeps_rows or not draws_rows
         together = int(np.clip(_MOST_RESULTS // score.n_columns, 1, _MOST_SIZES)) if shares else 1
         jobs = []
         for start in range(0, len(sizes), together):
             group = sizes[start : start + together]
             padded = np.pad(np.array(group, np.int32), (0, together - len(group)))
-            trial = Trial(self.market, score, self.noise, group[0] if exact else padded, keeps_rows)
+            trial = Trial(self.market, score, self.rng, group[0] if exact else padded, keeps_rows)
             work = (n_assets + 10) ** 2 * (sum(group) * draws_rows + len(group) * n_assets) * (1 + score.n_columns)
             jobs.append(engine.Job(trial, n_reps, n_assets, work, 2 * together * score.n_columns, first=first))
         return engine.tally(jobs, "simulating", keep_draws=keep_draws)
 
 
 def sample_sizes(n_obs: Any) -> list[int]:
-    return [whole_number(size, "n_obs", least=2, most=MAX_PERIODS) for size in listed(n_obs, "n_obs")]
+    return [whole_number(size, "n_obs", least=2, most=MAX_PERIODS) for size in as_list(n_obs, "n_obs")]

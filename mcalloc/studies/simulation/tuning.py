@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
-from mcalloc import charts
-from mcalloc.arrays import Parameter
-from mcalloc.block import require_kind, whole_number
+from mcalloc.core.arrays import Parameter
+from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.errors import EstimationError, InputError
-from mcalloc.estimators.base import Moments
+from mcalloc.estimators.moments import Moments
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.sample import Sample
 from mcalloc.strategy import Strategy
-from mcalloc.studies.arguments import listed, noise_from, repetitions
+from mcalloc.studies import charts
+from mcalloc.studies.arguments import as_list, repetitions, rng_from
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.cost import DEFAULT_REPETITIONS, Cost, OpportunityCost
 from mcalloc.studies.simulation.trial import Score, Simulation, sample_sizes
@@ -152,7 +152,7 @@ def tune(
     values = values_at(best.x)
 
     pair = Cost([bound, with_settings(bound, paths, values)], risk_aversion)
-    fresh = dataclasses.replace(simulation, noise=noise_from(seed, stream=1)).run(pair, sizes, n_reps)
+    fresh = dataclasses.replace(simulation, rng=rng_from(seed, stream=1)).run(pair, sizes, n_reps)
     costs = OpportunityCost(simulation.description, pair.ideal, risk_aversion, ["start", "tuned"], {sizes[0]: fresh[0]})
     at_limit = (best.x[:, None] == limits).any(axis=1)
     table = pd.DataFrame({"parameter": paths, "start": start, "tuned": values, "at_limit": at_limit})
@@ -170,7 +170,7 @@ def _settings(strategy: Strategy, wanted: Any) -> dict[str, float]:
     hint = f"only settings named {', '.join(_SHARES + _STRENGTHS)} are tuned, as in LedoitWolf(intensity=0.5)"
     if not found:
         raise InputError(f"the strategy has nothing to tune: {hint}")
-    names = list(found) if wanted is None else listed(wanted, "parameters")
+    names = list(found) if wanted is None else as_list(wanted, "parameters")
     for name in names:
         if not any(f".{path}".endswith(f".{name}") for path in found):
             raise InputError(f"the strategy has no {name!r} to tune, only {list(found)}: {hint}")

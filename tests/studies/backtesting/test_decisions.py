@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
-from benchmarks import reference_estimators, reference_rules
-from benchmarks.reference_core import Sample
+from benchmarks.reference import estimators as reference_estimators
+from benchmarks.reference import rules as reference_rules
+from benchmarks.reference.core import Sample
 
 SHRUNK = mc.Strategy(mc.MinVariance(), mc.LedoitWolf())
 PLAIN_SHRUNK = reference_rules.Strategy(reference_rules.min_variance, reference_estimators.ledoit_wolf)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import mcalloc as mc
-from benchmarks import reference_bayes
+from benchmarks.reference import bayes as reference_bayes
 from mcalloc.bayes.convergence import diagnose
 
 BELIEF = (np.array([0.5, -0.5]), 3.0, np.array([[2.0, 0.5], [0.5, 1.0]]), 8.0)

@@ -4,7 +4,11 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
-from benchmarks import reference, reference_bayes, reference_estimators, reference_markets, reference_rules
+from benchmarks.reference import bayes as reference_bayes
+from benchmarks.reference import estimators as reference_estimators
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import rules as reference_rules
+from benchmarks.reference import studies as reference
 
 SIZES = np.array([16, 24, 40, 80, 160, 320])
 

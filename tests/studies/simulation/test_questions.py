@@ -4,7 +4,9 @@ import pytest
 from scipy import optimize, special
 
 import mcalloc as mc
-from benchmarks import reference, reference_estimators, reference_markets
+from benchmarks.reference import estimators as reference_estimators
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import studies as reference
 from mcalloc.studies.simulation.cost import Cost
 from mcalloc.studies.simulation.trial import Simulation
 from mcalloc.studies.simulation.tuning import CostAndGradient

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.reference_core import (
+from benchmarks.reference.core import (
     Array,
     Estimator,
     Moments,
@@ -18,7 +18,7 @@ from benchmarks.reference_core import (
     solve_ones_and,
     total,
 )
-from benchmarks.reference_estimators import sample_moments
+from benchmarks.reference.estimators import sample_moments
 
 LONG_ONLY = (0.0, np.inf)
 DAQP_EQUALITY = 5

@@ -25,6 +25,10 @@ State = TypeVar("State")
 SMALL = 24
 
 
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
 def repeat(times: int | Integer, step: Callable[[Integer, State], State], state: State) -> State:
     """`lax.fori_loop`, but always as a `while`, which the engine can batch innermost."""
     return lax.while_loop(
@@ -32,6 +36,17 @@ def repeat(times: int | Integer, step: Callable[[Integer, State], State], state:
         lambda carry: (carry[0] + 1, step(*carry)),
         (jnp.int32(0), state),
     )[1]
+
+
+def map_first(count: int | Integer, function: Callable[[Integer], State], capacity: int) -> State:
+    """`function` of each index under `count`, stacked in `capacity` rows. The rest are zero, and cost nothing."""
+    traced_once = jax.jit(function)
+
+    def store(index: Integer, stacks: State) -> State:
+        return jax.tree.map(lambda stack, new: with_entry(stack, index, new), stacks, traced_once(index))
+
+    shapes = traced_once.eval_shape(jnp.int32(0))
+    return repeat(count, store, jax.tree.map(lambda x: lax.full((capacity, *x.shape), 0, x.dtype), shapes))
 
 
 def full_precision(operands: Any) -> AbstractContextManager[None]:
@@ -88,13 +103,13 @@ def row_sums(matrix: Array) -> Array:
     return matrix @ jnp.ones(matrix.shape[1], matrix.dtype)
 
 
-def ratio(numerator: Array, denominator: Array, otherwise: float = 0.0) -> Array:
+def safe_divide(numerator: Array, denominator: Array, otherwise: float = 0.0) -> Array:
     """A quotient where the denominator is positive, with a finite gradient everywhere."""
     positive = denominator > 0
     return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), otherwise)
 
 
-def root(values: Array) -> Array:
+def safe_sqrt(values: Array) -> Array:
     """A square root whose gradient at zero is zero."""
     zero = values <= 0
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, values)))

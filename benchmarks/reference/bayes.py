@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.reference_core import (
+from benchmarks.reference.core import (
     Array,
     Moments,
     Rule,

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from mcalloc.periods import infer_periods_per_year
+from mcalloc.io.calendar import infer_periods_per_year
 
 
 @pytest.mark.parametrize(

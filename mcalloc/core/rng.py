@@ -1,4 +1,4 @@
-"""Random numbers. A `Noise` is a value: asked the same thing twice, it gives the same numbers."""
+"""Random numbers. An `Rng` is a value: asked the same thing twice, it gives the same numbers."""
 
 import abc
 import math
@@ -10,19 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, UInt64
+from jaxtyping import Array, PRNGKeyArray, UInt64
 
-from mcalloc.arrays import Integer, Parameter, computed_once, diagonal_matrix
+from mcalloc.core.arrays import Integer, Parameter, computed_once, diagonal_matrix
 
 Shape = tuple[int, ...]
 
 
-class Noise(eqx.Module):
+class Rng(eqx.Module):
     state: Parameter
     dtype: Any = eqx.field(static=True)
 
     @abc.abstractmethod
-    def fold(self, index: int | Integer) -> "Noise":
+    def fold(self, index: int | Integer) -> "Rng":
         """An independent source for each index."""
 
     @abc.abstractmethod
@@ -35,15 +35,19 @@ class Noise(eqx.Module):
     def chi_squares(self, count: int) -> Callable[[Array], Array]:
         """A function from `count` positive degrees of freedom to a draw for each. Its calls share their noise."""
 
+    @abc.abstractmethod
+    def key(self) -> PRNGKeyArray:
+        """A JAX key, for a user's own draws."""
+
     def chi_square(self, dof: Array) -> Array:
         return self.chi_squares(dof.size)(dof.ravel()).reshape(dof.shape)
 
 
-class KeyNoise(Noise):
+class KeyRng(Rng):
     """`jax.random`, for blocks used in a caller's own program whose key is the state."""
 
-    def fold(self, index: int | Integer) -> "KeyNoise":
-        return KeyNoise(jax.random.fold_in(self.state, index), self.dtype)
+    def fold(self, index: int | Integer) -> "KeyRng":
+        return KeyRng(jax.random.fold_in(self.state, index), self.dtype)
 
     def uniform(self, shape: Shape) -> Array:
         return jax.random.uniform(self.state, shape, self.dtype)
@@ -54,18 +58,25 @@ class KeyNoise(Noise):
     def chi_squares(self, count: int) -> Callable[[Array], Array]:
         return lambda dof: jax.random.chisquare(self.state, dof, (count,), self.dtype)
 
+    def key(self) -> PRNGKeyArray:
+        return self.state
 
-class CounterNoise(Noise):
+
+class CounterRng(Rng):
     """The engine's source: SplitMix64 (Steele, Lea and Flood 2014), addressed by position.
 
     Everything here is branch-free arithmetic that a CPU vectorises. `jax.random` calls scalar
     logarithms, which costs ten times as much, and takes seconds to compile its gamma sampler.
     """
 
-    def fold(self, index: int | Integer) -> "CounterNoise":
+    def fold(self, index: int | Integer) -> "CounterRng":
         # Scrambling twice keeps a child's state out of the numbers that its parent gives.
         step = (jnp.asarray(index).astype(jnp.uint64) + np.uint64(1)) * _GOLDEN
-        return CounterNoise(_scramble(_scramble(self.state) ^ step), self.dtype)
+        return CounterRng(_scramble(_scramble(self.state) ^ step), self.dtype)
+
+    def key(self) -> PRNGKeyArray:
+        bits = _scramble(self.state)
+        return jax.random.wrap_key_data(jnp.stack([bits >> 32, bits]).astype(jnp.uint32), impl="threefry2x32")
 
     def bits(self, count: int, stride: int = 1, offset: int = 0) -> UInt64[Array, " count"]:
         """Every `stride`-th output of the generator, from the one at `offset`."""
@@ -87,9 +98,9 @@ class CounterNoise(Noise):
         """Marsaglia and Tsang (2000). Each round makes two attempts at every draw, and the first to pass is kept."""
 
         def proposals(number: Integer | int) -> tuple[Array, Array]:
-            noise = CounterNoise(self.fold(number).state, jnp.float64)
-            levels = _log(computed_once(noise.fold(0).uniform((2, count))))
-            return computed_once((noise.normal((2, count)), levels))
+            rng = CounterRng(self.fold(number).state, jnp.float64)
+            levels = _log(computed_once(rng.fold(0).uniform((2, count))))
+            return computed_once((rng.normal((2, count)), levels))
 
         first = proposals(0)
 
@@ -172,11 +183,11 @@ class Bartlett(NamedTuple):
     chi_squares: Callable[[Array], Array]
 
     @classmethod
-    def of(cls, noise: Noise, size: int) -> "Bartlett":
-        # Half a square fills a triangle: turned round, what the long rows leave over fills the short ones.
-        lower = noise.fold(1).normal((size - size // 2, size))
+    def of(cls, rng: Rng, size: int) -> "Bartlett":
+        # A triangle needs half the normals: draw the lower rows, and reuse their upper entries for the upper rows.
+        lower = rng.fold(1).normal((size - size // 2, size))
         normals = computed_once(jnp.concatenate([lower[size % 2 :][::-1, ::-1], lower]))
-        return cls(jnp.where(jnp.tri(size, k=-1, dtype=bool), normals, 0), noise.fold(0).chi_squares(size))
+        return cls(jnp.where(jnp.tri(size, k=-1, dtype=bool), normals, 0), rng.fold(0).chi_squares(size))
 
     def diagonal(self, dof: Array) -> Array:
         """A whole `dof` under the size gives that rank: the later columns of A are zero, and so are they here."""

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.reference import Average, best_certainty_equivalent, opportunity_cost, simulate
-from benchmarks.reference_bayes import NIW, bayes
-from benchmarks.reference_core import Array, Moments, Rule, Sample
-from benchmarks.reference_markets import Market
-from benchmarks.reference_rules import Strategy, certainty_equivalent, mean_variance
+from benchmarks.reference.bayes import NIW, bayes
+from benchmarks.reference.core import Array, Moments, Rule, Sample
+from benchmarks.reference.markets import Market
+from benchmarks.reference.rules import Strategy, certainty_equivalent, mean_variance
+from benchmarks.reference.studies import Average, best_certainty_equivalent, opportunity_cost, simulate
 
 COST_PARTS = ("total", "mean", "covariance", "interaction")
 

@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mcalloc.noise import Bartlett, CounterNoise, _cosine, _log, _unit_interval
+from mcalloc.core.rng import Bartlett, CounterRng, _cosine, _log, _unit_interval
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 
 def noise(state=1):
-    return CounterNoise(np.uint64(state), np.dtype("float64"))
+    return CounterRng(np.uint64(state), np.dtype("float64"))
 
 
 def test_bits_are_the_published_splitmix64_sequence():

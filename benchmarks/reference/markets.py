@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.reference_bayes import NIW, expected_moments, gram, inverse_wishart_root
-from benchmarks.reference_core import Array, Moments, Sample, Shape, matvec, outer
+from benchmarks.reference.bayes import NIW, expected_moments, gram, inverse_wishart_root
+from benchmarks.reference.core import Array, Moments, Sample, Shape, matvec, outer
 
 
 class Market(NamedTuple):

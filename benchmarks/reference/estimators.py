@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.reference_core import (
+from benchmarks.reference.core import (
     Array,
     Estimator,
     Moments,

@@ -4,7 +4,7 @@ import enum
 
 import jax.numpy as jnp
 
-from mcalloc.arrays import Flag, Integer
+from mcalloc.core.arrays import Flag, Integer
 
 
 class Status(enum.IntEnum):
@@ -17,6 +17,10 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 6
     NO_POSITIVE_MEAN = 7
     NOT_SYMMETRIC = 8
+    HOLDS_UNLISTED = 9
+    EXTERNAL_ERROR = 10
+    NOT_STATIONARY = 11
+    TURNOVER_CAP = 12
 
     @property
     def message(self) -> str:
@@ -34,7 +38,7 @@ _MESSAGES = {
         "the estimate or the weights are not finite: look for NaN or infinity in the returns, "
         "or a singular covariance in a custom estimator or rule"
     ),
-    Status.TOO_FEW_OBSERVATIONS: "the estimator needs more observations for this many assets",
+    Status.TOO_FEW_OBSERVATIONS: "the estimator or rule needs more observations than it was given",
     Status.NO_ASSETS: "no asset has a full window of returns: use a shorter window",
     Status.INFEASIBLE: "the problem is infeasible, as no portfolio meets the constraints and target: loosen them",
     Status.NOT_CONVERGED: "the optimiser did not converge: shrink the covariance or bound the weights",
@@ -42,6 +46,10 @@ _MESSAGES = {
         "no allowed portfolio has a positive mean, so the Sharpe ratio has no maximum: use another rule"
     ),
     Status.NOT_SYMMETRIC: "a custom estimator gave a covariance that is not symmetric: average it with its transpose",
+    Status.HOLDS_UNLISTED: "the weights hold an asset that is not investable at that date",
+    Status.EXTERNAL_ERROR: "the external function gave no weights",
+    Status.NOT_STATIONARY: "the fitted volatility process is not stationary: use more observations",
+    Status.TURNOVER_CAP: "no trade within max_turnover meets the other constraints: raise the cap",
 }
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks.reference_core import (
+from benchmarks.reference.core import (
     Array,
     Estimator,
     Moments,
@@ -22,8 +22,8 @@ from benchmarks.reference_core import (
     quadratic,
     squared_norm,
 )
-from benchmarks.reference_markets import Market
-from benchmarks.reference_rules import Strategy, certainty_equivalent, mean_variance, min_variance, two_funds
+from benchmarks.reference.markets import Market
+from benchmarks.reference.rules import Strategy, certainty_equivalent, mean_variance, min_variance, two_funds
 
 LOSSES = ("frobenius", "stein", "min_variance")
 

@@ -13,7 +13,7 @@ MAX_PERIODS = 10_000_000
 _EARLIEST_MONTH = 180_001
 
 
-class Table(NamedTuple):
+class ReturnsData(NamedTuple):
     values: np.ndarray  # (T, N), or (B, T, N) for a stack
     dates: pd.Index
     assets: pd.Index
@@ -37,7 +37,7 @@ class Table(NamedTuple):
         return pd.DataFrame(values, self.assets, self.assets) if self.labelled else values
 
 
-def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Table:
+def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> ReturnsData:
     """Check returns of any scale. `stack` admits (B, T, N), and `gaps` admits NaN."""
     if isinstance(returns, pd.Series):
         returns = returns.to_frame()
@@ -55,7 +55,7 @@ def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Table:
             f"{MAX_PERIODS:,} periods and {MAX_ASSETS:,} assets"
         )
     axes = (returns.index, returns.columns) if labelled else (pd.RangeIndex(n_periods), pd.RangeIndex(n_assets))
-    table = Table(values, *axes, labelled)
+    table = ReturnsData(values, *axes, labelled)
     _check_labels(table)
     if not np.isfinite(values).all():
         if np.isinf(values).any():
@@ -93,7 +93,7 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
     return np.column_stack(columns) if columns else np.empty(frame.shape)
 
 
-def _check_labels(table: Table) -> None:
+def _check_labels(table: ReturnsData) -> None:
     if not table.assets.is_unique:
         raise InputError(f"duplicate asset name {table.assets[table.assets.duplicated()][0]!r}")
     dates = as_dates(table.dates)
@@ -124,7 +124,7 @@ def as_dates(index: pd.Index) -> pd.DatetimeIndex | None:
         return None
 
 
-def require_fractions(table: Table) -> None:
+def require_fractions(table: ReturnsData) -> None:
     """Refuse prices and percent, where compounding needs simple returns as fractions."""
     values, seen = table.values, ~np.isnan(table.values)
     counts = seen.sum(axis=0)
