@@ -16,9 +16,9 @@ import jax
 import psutil
 import threadpoolctl
 
-from benchmarks import headline, inputs, scale, wide
-from benchmarks.measure import measure_row
-from benchmarks.workload import NUMPY_FORMS, Row, duration
+from benchmarks.harness.measure import measure_row
+from benchmarks.harness.workload import NUMPY_FORMS, Row, duration
+from benchmarks.workloads import inputs, processes, tables
 
 _LIBRARIES = (
     "mcalloc",
@@ -51,11 +51,17 @@ def main() -> None:
     print(json.dumps(record["machine"]), end="\n\n")
 
     if options.scale:
-        lines = scale.report(record["rows"], options.only, options.out)
+        lines = processes.report(record["rows"], options.only, options.out)
     else:
         lines = _report(
             record["rows"],
-            [row for row in (wide if options.wide else headline).ROWS if re.search(options.only, row.title)],
+            [
+                row
+                for table, rows in tables().items()
+                if (table != "headline") == options.wide
+                for row in rows
+                if re.search(options.only, row.title)
+            ],
         )
     with (options.out / f"{name}.md").open("w", encoding="utf-8") as table:
         for line in lines:

@@ -10,8 +10,14 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks import inputs
-from benchmarks.builders import (
+from benchmarks.harness.workload import NUMPY_FORMS, Answer, Contender, Row, Workload
+from benchmarks.reference import bayes as reference_bayes
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import questions as reference_questions
+from benchmarks.reference import studies as reference
+from benchmarks.reference.core import Sample
+from benchmarks.workloads import inputs
+from benchmarks.workloads.builders import (
     chains,
     costs,
     default_posterior,
@@ -21,13 +27,7 @@ from benchmarks.builders import (
     simulation,
     with_rival,
 )
-from benchmarks.inputs import ESTIMATORS, RISK_AVERSION, RULES, Pair, strategy, synthetic
-from benchmarks.reference import bayes as reference_bayes
-from benchmarks.reference import markets as reference_markets
-from benchmarks.reference import questions as reference_questions
-from benchmarks.reference import studies as reference
-from benchmarks.reference.core import Sample
-from benchmarks.workload import NUMPY_FORMS, Answer, Contender, Row, Workload
+from benchmarks.workloads.inputs import ESTIMATORS, RISK_AVERSION, RULES, Pair, strategy, synthetic
 
 
 def estimator_backtest(name: str) -> Workload:

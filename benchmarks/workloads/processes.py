@@ -18,16 +18,16 @@ import pandas as pd
 import psutil
 
 import mcalloc as mc
-from benchmarks import inputs
+from benchmarks.harness.workload import duration
 from benchmarks.headline import STUDY_SIZES
-from benchmarks.inputs import RISK_AVERSION
 from benchmarks.reference import studies as reference
-from benchmarks.workload import duration
+from benchmarks.workloads import inputs
+from benchmarks.workloads.inputs import RISK_AVERSION
 from mcalloc.studies import charts
 
 _SETUP = """
 import mcalloc as mc
-from benchmarks import inputs
+from benchmarks.workloads import inputs
 rule = mc.MeanVariance(0.5)
 three = {k: mc.Strategy(rule, estimator) for k, estimator in enumerate([mc.PlugIn(), mc.LedoitWolf(), mc.Bayes()])}
 market, shrunk = mc.GaussianMarket.equicorrelated(8), mc.Strategy(mc.MinVariance(), mc.LedoitWolf())

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks.inputs import RISK_AVERSION, Pair
+from benchmarks.harness.workload import NUMPY_FORMS, Answer, Contender, Workload
 from benchmarks.reference import bayes as reference_bayes
 from benchmarks.reference import studies as reference
 from benchmarks.reference.core import Sample
-from benchmarks.workload import NUMPY_FORMS, Answer, Contender, Workload
+from benchmarks.workloads.inputs import RISK_AVERSION, Pair
 
 # Rows of returns that the reference draws in one timed call, looped and batched.
 _REFERENCE_ROWS = {False: 400_000, True: 15_000_000}

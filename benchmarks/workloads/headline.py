@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 
 import mcalloc as mc
-from benchmarks import inputs
-from benchmarks.builders import (
+from benchmarks.harness.workload import Contender, Row, Workload
+from benchmarks.reference import markets as reference_markets
+from benchmarks.reference import studies as reference
+from benchmarks.rivals import with_numpy
+from benchmarks.workloads import inputs
+from benchmarks.workloads.builders import (
     averaged,
     chains,
     costs,
@@ -20,11 +24,7 @@ from benchmarks.builders import (
     simulation,
     with_rival,
 )
-from benchmarks.inputs import ESTIMATORS, RISK_AVERSION, strategy
-from benchmarks.reference import markets as reference_markets
-from benchmarks.reference import studies as reference
-from benchmarks.rivals import with_numpy
-from benchmarks.workload import Contender, Row, Workload
+from benchmarks.workloads.inputs import ESTIMATORS, RISK_AVERSION, strategy
 
 STUDY_SIZES = [16, 24, 40, 80, 160, 320]
 SWEEP_WINDOWS = [60, 72, 84, 96, 108, 120, 180, 240]

@@ -12,8 +12,8 @@ import psutil
 import threadpoolctl
 
 import mcalloc as mc
-from benchmarks import headline, wide
-from benchmarks.workload import Contender, Workload, disagreement
+from benchmarks.harness.workload import Contender, Workload, disagreement
+from benchmarks.workloads import tables
 
 _ROUNDS = 3
 _SECONDS_PER_ROUND = 0.25
@@ -21,7 +21,7 @@ _LONG_SECONDS = 2.0
 
 
 def measure_row(title: str) -> dict[str, Any]:
-    return measure(next(row for row in (*headline.ROWS, *wide.ROWS) if row.title == title).build())
+    return measure(next(row for rows in tables().values() for row in rows if row.title == title).build())
 
 
 def measure(workload: Workload) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Timing and checking: what a workload is, and how one is measured."""
