@@ -7,7 +7,7 @@ import textwrap
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
-    from mcalloc.report.document import Table
+    from mcalloc.report.document import ReportTable
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WIDTH = 110
@@ -28,5 +28,5 @@ def say_paragraph(text: str) -> None:
     say(textwrap.fill(text, _WIDTH, break_on_hyphens=False) + "\n")
 
 
-def say_table(table: "Table") -> None:
+def say_table(table: "ReportTable") -> None:
     say(f"{textwrap.fill(table.caption, _WIDTH)}\n{table.text.to_string(index=False)}\n")

@@ -1,6 +1,6 @@
 """How values are written: rounded for readers, and whole but inert for spreadsheets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,12 @@ _FORMATS = {
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+def as_text(frame: pd.DataFrame, formats: Mapping[str, str] | None = None) -> pd.DataFrame:
     """Every cell and heading as a reader sees it."""
     columns = {}
     for name, column in frame.items():
-        form = next((form for endings, form in _FORMATS.items() if str(name).endswith(endings)), None)
+        usual = next((form for endings, form in _FORMATS.items() if str(name).endswith(endings)), None)
+        form = (formats or {}).get(name, usual)
         columns[str(name).replace("_", " ")] = [shown(value, form) for value in column]
     return pd.DataFrame(columns)
 

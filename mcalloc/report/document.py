@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,13 +15,17 @@ _DOTS_PER_INCH = 120
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Table:
-    """`frame` goes to `name`.csv at full precision. Readers see `excerpt`, if there is one."""
+class ReportTable:
+    """`frame` goes to `name`.csv at full precision. Readers see `excerpt`, if there is one.
+
+    `formats` maps a column to a format string such as "{:.1%}". Other columns are written by how their names end.
+    """
 
     name: str
     caption: str
     frame: pd.DataFrame
     excerpt: pd.DataFrame | None = None
+    formats: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def shown(self) -> pd.DataFrame:
@@ -29,7 +33,7 @@ class Table:
 
     @functools.cached_property
     def text(self) -> pd.DataFrame:
-        return as_text(self.shown)
+        return as_text(self.shown, self.formats)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Figure:
         return buffer.getvalue()
 
 
-Part = str | list[str] | Table | Figure
+Part = str | list[str] | ReportTable | Figure
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,8 +73,8 @@ class Section:
     finding: str = ""
 
     @property
-    def tables(self) -> list[Table]:
-        return [part for part in self.parts if isinstance(part, Table)]
+    def tables(self) -> list[ReportTable]:
+        return [part for part in self.parts if isinstance(part, ReportTable)]
 
     @property
     def figures(self) -> list[Figure]:

@@ -5,7 +5,7 @@ import base64
 import jinja2
 
 from mcalloc.report.cells import as_csv
-from mcalloc.report.document import Figure, Report, Table
+from mcalloc.report.document import Figure, Report, ReportTable
 
 PAGE = "report.html"
 
@@ -18,7 +18,7 @@ def as_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests |= {"table": lambda x: isinstance(x, Table), "figure": lambda x: isinstance(x, Figure)}
+    environment.tests |= {"table": lambda x: isinstance(x, ReportTable), "figure": lambda x: isinstance(x, Figure)}
     environment.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "alignments": _alignments}
     return environment.get_template("page.html").render(report=report)
 
@@ -29,5 +29,5 @@ def as_files(report: Report) -> dict[str, bytes]:
     return files | {PAGE: as_html(report).encode()}
 
 
-def _alignments(table: Table) -> list[str]:
+def _alignments(table: ReportTable) -> list[str]:
     return ["number" if dtype.kind in "fiu" else "text" for dtype in table.shown.dtypes]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mcalloc.report.comparison.catalogue import BENCHMARK
 from mcalloc.report.comparison.verdict import MEASURES, labels
-from mcalloc.report.document import Figure, Part, Section, Table
+from mcalloc.report.document import Figure, Part, ReportTable, Section
 from mcalloc.studies import charts
 
 _CELL = ["strategy", "window"]
@@ -43,7 +43,7 @@ def ranking(table: pd.DataFrame, by: str) -> Section:
                 [functools.partial(ranking_chart, table, by)],
                 height=min(1 + 0.22 * len(table), 14),
             ),
-            Table("summary", f"{caption} The file has every statistic.", table, ranking_excerpt(table, by)),
+            ReportTable("summary", f"{caption} The file has every statistic.", table, ranking_excerpt(table, by)),
         ],
     )
 
@@ -55,7 +55,7 @@ def against_benchmark(table: pd.DataFrame) -> Section:
         [
             f"{BENCHMARK} holds every asset equally and estimates nothing. A p-value is the chance of so large a gap "
             "between equally good strategies. Read the adjusted ones, which allow for the number of comparisons.",
-            Table(
+            ReportTable(
                 "against_equal_weight",
                 f"Each strategy less {BENCHMARK}, annualised.",
                 table.loc[table["strategy"] != BENCHMARK, [*_CELL, *columns]],
@@ -89,7 +89,7 @@ def wealth(table: pd.DataFrame, paths: pd.DataFrame) -> Section:
                 "Drawdown, in the same colours.",
                 [lambda ax: chart("drawdown", ax=ax, labels=("", "drawdown (%)"), legend=False)],
             ),
-            Table(
+            ReportTable(
                 "paths",
                 "Return and risk, annualised. The file has the return, wealth and drawdown on every date.",
                 paths,
@@ -103,7 +103,7 @@ def trading(table: pd.DataFrame) -> Section:
     parts: list[Part] = [
         "A longer window has less noise but older news. Turnover is the share of wealth traded at a rebalance, "
         "purchases and sales together, and leverage is the sum of the weights' sizes.",
-        Table("trading", "Trading, with costs a year.", table[[*_CELL, "turnover", "leverage", "costs"]]),
+        ReportTable("trading", "Trading, with costs a year.", table[[*_CELL, "turnover", "leverage", "costs"]]),
     ]
     rows = table[table["window"] != "expanding"].astype({"window": int})
     if rows["window"].nunique() > 1:
@@ -131,7 +131,7 @@ def failures(table: pd.DataFrame) -> Section:
             "A failed rebalance keeps its holdings. A strategy that loses everything is ruined and is not ranked. "
             "A holding with no return is cash until the next rebalance: a gap if it trades again, and otherwise a "
             "delisting. Each rebalance uses only the assets that have a full window.",
-            Table("failures", "Counts over the whole backtest.", troubled),
+            ReportTable("failures", "Counts over the whole backtest.", troubled),
         ],
         f"Of {len(table)} backtests, {(table['failures'] > 0).sum()} had failed rebalances, "
         f"{table['ruined'].sum()} ended in ruin, and {table[['gaps', 'delistings']].any(axis='columns').sum()} "
@@ -149,7 +149,9 @@ def weights(table: pd.DataFrame, by_cell: pd.DataFrame) -> Section:
     parts: list[Part] = [
         "These are what each strategy would buy after the last date, from its last window. An asset without a full "
         "window gets nothing, and a strategy that fails on that window has empty weights.",
-        Table("weights", f"The largest positions of {label}. The file has them all, for each strategy.", tidy, largest),
+        ReportTable(
+            "weights", f"The largest positions of {label}. The file has them all, for each strategy.", tidy, largest
+        ),
     ]
     if largest["weight"].notna().all():
         chart = functools.partial(charts.bars, 100 * largest.set_index("asset"), axis_label="weight (%)")

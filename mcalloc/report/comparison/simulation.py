@@ -10,7 +10,7 @@ from mcalloc.errors import McallocError
 from mcalloc.report.cells import in_words
 from mcalloc.report.comparison.catalogue import BENCHMARK
 from mcalloc.report.comparison.options import Options
-from mcalloc.report.document import Figure, Section, Table
+from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.studies import charts
 
 _TITLE = "What estimation costs on a market like this"
@@ -52,8 +52,12 @@ def simulate(excess: pd.DataFrame, strategies: dict[str, mc.Strategy], options: 
             f"The truth assumed is {result.truth}. It never changes, has no fat tails, and can favour the "
             f"estimator that made it. {selection}",
             Figure("simulated_cost", f"Opportunity cost over {_REPETITIONS:,} simulated histories.", [chart]),
-            Table("simulated_cost", "Opportunity cost by periods of history, with its standard error.", costs, excerpt),
-            Table("break_even", f"Periods of history needed to beat {BENCHMARK}, with 95% intervals.", in_periods),
+            ReportTable(
+                "simulated_cost", "Opportunity cost by periods of history, with its standard error.", costs, excerpt
+            ),
+            ReportTable(
+                "break_even", f"Periods of history needed to beat {BENCHMARK}, with 95% intervals.", in_periods
+            ),
         ],
         f"On this market, the periods of history needed to beat {BENCHMARK} are: {in_words(winners)}."
         if winners

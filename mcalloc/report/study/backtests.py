@@ -10,7 +10,7 @@ import pandas as pd
 import mcalloc as mc
 from mcalloc.io import Panel
 from mcalloc.report.cells import in_words, shown
-from mcalloc.report.document import Figure, Section, Table
+from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, EQUAL, LEDOIT_WOLF, RISK_AVERSION, SAMPLE, Setting
 from mcalloc.studies import charts
 from mcalloc.studies.backtesting.result import Backtest
@@ -97,7 +97,7 @@ def window_sweep(setting: Setting) -> Section:
             figure("", "with every window scored on the same dates"),
             figure("notebook_", "by the notebooks' convention, where each window covers different dates"),
             f"Every shrinkage estimator trades less than the sample at {calmer} of {len(windows)} windows. {longest}",
-            Table("window_sweep", f"Minimum variance. {_CONVENTIONS}", table, table[_RISK_COLUMNS]),
+            ReportTable("window_sweep", f"Minimum variance. {_CONVENTIONS}", table, table[_RISK_COLUMNS]),
         ],
         shortest,
     )
@@ -116,7 +116,7 @@ def many_assets(setting: Setting) -> Section:
         [
             "The number of covariances grows with the square of the number of assets, so a window that is ample "
             "for a few assets is short for many. Here is the same backtest on the two wider panels.",
-            Table("many_assets", f"Minimum variance. {_CONVENTIONS}", table, table[_RISK_COLUMNS]),
+            ReportTable("many_assets", f"Minimum variance. {_CONVENTIONS}", table, table[_RISK_COLUMNS]),
         ],
         " ".join(findings),
     )
@@ -142,7 +142,7 @@ def mean_variance(setting: Setting) -> Section:
             "and so has nothing to estimate. The Sharpe ratio is mean return over volatility, here with no "
             "risk-free rate taken off. A strategy that loses everything in one period is ruined and has no score, "
             "though the notebook columns carry on past ruin. They also use a prior that overstates variances.",
-            Table("mean_variance", f"Mean-variance portfolios. {_CONVENTIONS}", table, table[columns]),
+            ReportTable("mean_variance", f"Mean-variance portfolios. {_CONVENTIONS}", table, table[columns]),
         ],
         " ".join(findings),
     )
@@ -178,7 +178,9 @@ def newer_estimators(setting: Setting) -> Section:
             f"bets that errors invite: it takes the sample portfolio's volatility from {volatility[SAMPLE]} to "
             f"{volatility[f'{SAMPLE} (long only)']}. Leverage is the sum of the weights' sizes.",
             Figure("newer_estimators", f"Minimum variance and 1/N on {panel.name}, with 95% intervals.", [chart]),
-            Table("newer_estimators", "Annualised. Paired tests can part strategies whose intervals overlap.", table),
+            ReportTable(
+                "newer_estimators", "Annualised. Paired tests can part strategies whose intervals overlap.", table
+            ),
         ],
         f"On {panel.name}, {best} has the lowest volatility, {volatility[best]} against {volatility[EQUAL]} for 1/N. "
         + (f"It cannot be told from {in_words(tied)}." if tied else "Its lead over every other is beyond chance."),

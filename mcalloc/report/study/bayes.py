@@ -7,7 +7,7 @@ import pandas as pd
 
 import mcalloc as mc
 from mcalloc.io import Panel
-from mcalloc.report.document import Figure, Section, Table
+from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import Setting
 from mcalloc.studies import charts
 
@@ -37,7 +37,7 @@ def posterior_moments(setting: Setting) -> Section:
             "predictive variance is that of the next return, with the doubt about the parameters included. "
             "Inflation is its ratio to the sample variance.",
             Figure("posterior", f"Sample and Bayesian moments on {sectors.name}.", panes, height=4.2),
-            Table("posterior", "Moments per period, in percent. The file has every panel.", table, excerpt),
+            ReportTable("posterior", "Moments per period, in percent. The file has every panel.", table, excerpt),
         ],
         f"On {sectors.name} the prior takes {share:.1%} off each mean, and predictive variances are "
         f"{excerpt['inflation'].min():.3f} to {excerpt['inflation'].max():.3f} times the sample's.",
@@ -96,7 +96,7 @@ def gibbs_check(setting: Setting) -> Section:
             "it draws the mean given the covariance, then the covariance given the mean, over and over. Each route "
             f"checks the other. R-hat near 1 says that the {_CHAINS} Gibbs chains have forgotten where they started.",
             Figure("gibbs", f"Posterior distributions from {source}.", panes),
-            Table("gibbs", f"Posterior means from {source}.", table),
+            ReportTable("gibbs", f"Posterior means from {source}.", table),
         ],
         f"The samplers {'agree' if miss < _AGREEMENT else 'do not agree'} with the formula: the largest gap is "
         f"{miss:.1f} standard errors, and the largest R-hat is {table['r_hat'].max():.3f}.",

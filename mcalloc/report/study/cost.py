@@ -8,7 +8,7 @@ import pandas as pd
 
 import mcalloc as mc
 from mcalloc.report.cells import shown
-from mcalloc.report.document import Figure, Section, Table
+from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import RISK_AVERSION, SAMPLE, Setting
 from mcalloc.studies import charts
 
@@ -36,7 +36,7 @@ def frontier(setting: Setting) -> Section:
             "The true frontier needs the true means and covariance. The claimed one is what an investor computes "
             "from a sample. The delivered one is what those same portfolios really earn and risk.",
             Figure("frontier", caption, [result.plot], height=4.2),
-            Table("frontier", "Points on the frontiers, in percent. The file has them all.", table, excerpt),
+            ReportTable("frontier", "Points on the frontiers, in percent. The file has them all.", table, excerpt),
         ],
         f"A portfolio that claims a mean of {middle['target']:.2f}% at a volatility of "
         f"{middle['claimed_volatility']:.2f}% delivers {middle['delivered_mean']:.2f}% at "
@@ -78,7 +78,7 @@ def opportunity_cost(setting: Setting) -> Section:
             "opportunity cost is how much less an investor gets who must estimate. One takes the sample moments as "
             f"true; the other uses predictive moments, from a prior worth {_PRIOR_STRENGTH} observations.",
             Figure("opportunity_cost", caption, [costs, saved]),
-            Table(
+            ReportTable(
                 "opportunity_cost", "Percent per period. The paired error is that of the gap between the two.", table
             ),
             *([notes] if notes else []),

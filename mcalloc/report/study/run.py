@@ -9,7 +9,7 @@ import pandas as pd
 from mcalloc import engine
 from mcalloc.core.settings import whole_number
 from mcalloc.io import StudyPanels
-from mcalloc.report.document import Report, Section, Table
+from mcalloc.report.document import Report, ReportTable, Section
 from mcalloc.report.study import backtests, bayes, cost, shrinkage
 from mcalloc.report.study.setting import Setting
 
@@ -33,7 +33,7 @@ def _data(setting: Setting) -> Section:
         [
             "The study reproduces two R notebooks, one on shrinkage and one on Bayesian estimation, and adds error "
             f"bars and newer methods. Simulations use {setting.n_reps:,} repetitions and seed {setting.seed}.",
-            Table("panels", "The real returns that this run used.", pd.DataFrame(rows)),
+            ReportTable("panels", "The real returns that this run used.", pd.DataFrame(rows)),
             *[bundled] * setting.panels.bundled,
         ],
     )

@@ -7,7 +7,7 @@ import pandas as pd
 
 import mcalloc as mc
 from mcalloc.report.cells import in_words, shown
-from mcalloc.report.document import Figure, Section, Table
+from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, LEDOIT_WOLF, SAMPLE, SCHAFER_STRIMMER, Setting
 from mcalloc.studies import charts
 
@@ -47,13 +47,13 @@ def conditioning(setting: Setting) -> Section:
             "to 1, and each method works that out from the data. Ledoit-Wolf aims at equal variances with no "
             "correlation, Schäfer-Strimmer at no correlation and the median variance, and constant correlation at "
             "one correlation for all pairs. James-Stein pulls every mean towards the average mean.",
-            Table("intensities", "Shrinkage intensities on each whole panel.", pd.DataFrame(intensities)),
+            ReportTable("intensities", "Shrinkage intensities on each whole panel.", pd.DataFrame(intensities)),
             f"On {sectors.name}, Ledoit-Wolf gives its target {intensities[0][LEDOIT_WOLF]:.1%} of the weight, and "
             f"James-Stein {intensities[0]['James-Stein mean']:.0%}. The higher the intensity, the more of the "
             "differences in the sample are put down to noise.",
             "An optimiser inverts the covariance. The condition number, its largest eigenvalue over its smallest, "
             "says by how much that can magnify an error.",
-            Table("conditioning", "Condition numbers on the first rows of each panel.", pd.DataFrame(conditions)),
+            ReportTable("conditioning", "Condition numbers on the first rows of each panel.", pd.DataFrame(conditions)),
         ],
         f"On {worst['window']} periods of {worst['panel']}, the condition number is {shown(worst[SAMPLE])} for the "
         f"sample covariance and {shown(worst[LEDOIT_WOLF])} for Ledoit-Wolf.",
@@ -80,7 +80,7 @@ def spectrum(setting: Setting) -> Section:
             "they are, by luck, and those are the ones that an optimiser buys. A simulated market shows this, "
             "because its true covariance is known.",
             Figure("spectrum", f"{caption} Market: {market.description}.", [chart]),
-            Table("spectrum", caption, table),
+            ReportTable("spectrum", caption, table),
         ],
         f"The true condition number is {ratios['true']}. The median sample puts it at {ratios[SAMPLE]}, and "
         f"Ledoit-Wolf at {ratios[LEDOIT_WOLF]}.",
@@ -115,7 +115,7 @@ def covariance_loss(setting: Setting) -> Section:
                 for name in (LEDOIT_WOLF, SCHAFER_STRIMMER)
                 for loss, label in _LOSSES.items()
             ],
-            Table("covariance_loss", "The losses, and their gaps to the sample's on the same draws.", table),
+            ReportTable("covariance_loss", "The losses, and their gaps to the sample's on the same draws.", table),
         ],
         f"For the portfolio's variance, Ledoit-Wolf is {verdicts[LEDOIT_WOLF, 'min_variance']}.",
     )
