@@ -1,24 +1,22 @@
 """The result of a backtest: tables, paths and tests."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcalloc.core.settings import scalar_setting
-from mcalloc.errors import EstimationError, InputError
+from mcalloc.errors import InputError
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of
-from mcalloc.studies.backtesting.inference import LEAST_PERIODS, Bootstrap, Measure
+from mcalloc.studies.backtesting import ranking, selection
+from mcalloc.studies.backtesting.inference import Measure
 from mcalloc.studies.backtesting.path import Path
 from mcalloc.studies.backtesting.schedule import WindowName
 from mcalloc.studies.result import Result
 
 Cell = tuple[Hashable, WindowName]
-
-_MEASURES: tuple[Measure, ...] = ("sharpe", "volatility")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -70,58 +68,74 @@ class Backtest(Result):
         ]
         return pd.concat(map(pd.DataFrame, tables), ignore_index=True)
 
-    def compare(self, benchmark: Hashable | Cell, seed: int = 0) -> pd.DataFrame:
-        """Paired tests against a strategy on the same window, or against one `(name, window)`.
+    def compare(self, benchmark: Hashable | Cell | pd.Series, seed: int = 0) -> pd.DataFrame:
+        """Paired tests of each cell's Sharpe ratio and volatility against a benchmark's.
 
-        Differences are annualised, on the dates that the pair shares. Adjusted p-values hold the chance
-        of any false finding in their column. A cell that was ruined or never invested gives NaN.
+        Differences are annualised, from the first date on which all tested cells are invested. Adjusted
+        p-values hold the chance of any false finding in their column. A cell that cannot be scored gives NaN,
+        and the table's `attrs["notes"]` say why.
+
+        Args:
+            benchmark: a strategy's name, for the same window; one `(name, window)`; or a Series of returns.
+            seed: fixes the resampling.
+
+        Example:
+            `result.compare("1/N")`
         """
-        against = {cell: self._benchmark_for(cell, benchmark) for cell in self._paths}
-        against = {cell: other for cell, other in against.items() if cell != other}
-        table = pd.DataFrame(list(against), columns=["strategy", "window"])
-        by_start: dict[int, list[int]] = {}
-        for row, pair in enumerate(against.items()):
-            if all(self._paths[cell].scored for cell in pair):
-                by_start.setdefault(max(self._paths[cell].first for cell in pair), []).append(row)
-        all_pairs = list(against.items())
-        for measure in _MEASURES:
-            columns = np.full((3, len(table)), np.nan)
-            for first, rows in by_start.items():
-                cells = list(dict.fromkeys(cell for row in rows for cell in all_pairs[row]))
-                pairs = np.array([[cells.index(cell) for cell in all_pairs[row]] for row in rows])
-                series = self._series(cells, first, measure)
-                test, values = Bootstrap.of(series, measure, pairs, seed), self._annualised(series, measure)
-                # Groups on different dates cannot be resampled together, so they share the error rate.
-                adjusted = np.minimum(test.adjusted_p_values() * len(by_start), 1)
-                columns[:, rows] = values[pairs[:, 0]] - values[pairs[:, 1]], test.p_values(), adjusted
-            table[[f"{measure}_diff", f"{measure}_p", f"{measure}_p_adjusted"]] = columns.T
-        return table
+        return ranking.compare(self, benchmark, seed)
 
-    def ranking(self, by: Measure = "sharpe", level: float = 0.95, seed: int = 0) -> pd.DataFrame:
+    def ranking(
+        self,
+        by: Measure = "sharpe",
+        level: float = 0.95,
+        seed: int = 0,
+        *,
+        benchmark: Hashable | Cell | pd.Series = None,
+        candidates: Iterable[Hashable | Cell] | None = None,
+    ) -> pd.DataFrame:
         """Cells from best to worst on common dates, each with an interval, and whether it can be told from the best.
 
-        The best was picked after the fact, so `p_against_best` is adjusted over every pair of cells.
+        The cells `tied_with_best` are a model confidence set: no other cell clearly beats any of them.
+        The table's `attrs` hold `first_date`, `notes`, and `too_short`, which is true where a tie means nothing.
+
+        Args:
+            by: "sharpe" or "volatility".
+            level: the confidence of the intervals and of the set.
+            seed: fixes the resampling.
+            benchmark: a name, a `(name, window)` or a Series of returns. Adds the column `against_benchmark`.
+            candidates: the names or cells that may be best, or tied with it. By default, all.
+
+        Example:
+            `result.ranking("volatility", benchmark="1/N")`
         """
-        key_of(by, _MEASURES, "by")
-        scalar_setting(level, "level", within=(0.5, 0.999))
-        cells = [cell for cell, path in self._paths.items() if path.scored]
-        if not cells:
-            raise EstimationError("there is nothing to rank: every cell failed or was ruined, as summary() explains")
-        series = self._series(cells, max(self._paths[cell].first for cell in cells), by)
-        values, each = self._annualised(series, by), np.arange(len(cells))
-        order = np.argsort(-values if by == "sharpe" else values, kind="stable")
-        margins = Bootstrap.of(series, by, np.c_[each, -np.ones_like(each)], seed).margins(level)
-        ends = (
-            values + np.outer([-1, 1], margins) * self._per_year() ** 0.5
-            if by == "sharpe"
-            else values * np.exp(np.outer([-1, 1], margins))
-        )
-        p_values, (a, b) = np.ones((len(cells), len(cells))), np.triu_indices(len(cells), 1)
-        if len(cells) > 1:
-            p_values[a, b] = p_values[b, a] = Bootstrap.of(series, by, np.c_[a, b], seed).adjusted_p_values()
-        table = pd.DataFrame(cells, columns=["strategy", "window"])
-        table = table.assign(**{by: values}, low=ends[0], high=ends[1], p_against_best=p_values[order[0]])
-        return table.assign(tied_with_best=table["p_against_best"] > 1 - level).iloc[order].reset_index(drop=True)
+        return ranking.ranking(self, by, level, seed, benchmark, candidates)
+
+    def walk_forward(
+        self, by: Measure = "sharpe", lookback: int | None = None, every: int | None = None
+    ) -> "selection.WalkForward":
+        """What choosing the best cell from the past alone would have earned, after the costs of switching.
+
+        Args:
+            by: "sharpe" or "volatility".
+            lookback: the periods of record that each choice reads. By default, all so far.
+            every: the periods between choices. By default, a year's.
+
+        Example:
+            `result.walk_forward(by="volatility", lookback=60, every=12).summary()`
+        """
+        return selection.walk_forward(self, by, lookback, every)
+
+    def overfitting(self, by: Measure = "sharpe", n_blocks: int = 16) -> "selection.Overfitting":
+        """How much choosing flatters the best cell: the probability of overfitting, and the deflated Sharpe ratio.
+
+        Args:
+            by: "sharpe" or "volatility".
+            n_blocks: an even number of stretches. Each half of them chooses a cell, and the other half scores it.
+
+        Example:
+            `result.overfitting().summary()`
+        """
+        return selection.overfitting(self, by, n_blocks)
 
     def plot(self, ax: Any = None, what: str | None = None) -> Any:
         """A column of the summary against the window, or "wealth" or "drawdown" over time.
@@ -163,20 +177,3 @@ class Backtest(Result):
             options = list(dict.fromkeys(known))
             cell.append(options[0] if given is None and len(options) == 1 else key_of(given, options, role))
         return self._paths[cell[0], cell[1]]  # type: ignore[index]
-
-    def _benchmark_for(self, cell: Cell, benchmark: Any) -> Cell:
-        if isinstance(benchmark, tuple) and benchmark in self._paths:
-            return benchmark
-        return key_of(benchmark, dict.fromkeys(name for name, _ in self._paths), "benchmark"), cell[1]
-
-    def _series(self, cells: list[Cell], first: int, measure: Measure) -> np.ndarray:
-        if (count := len(self._dates) - first) < LEAST_PERIODS:
-            raise EstimationError(
-                f"{count} periods out of sample are too few to test: shorten the window to leave {LEAST_PERIODS}"
-            )
-        series = np.column_stack([self._paths[cell].net[-count:] for cell in cells])
-        return series - self.risk_free[first:, None] if measure == "sharpe" else series
-
-    def _annualised(self, series: np.ndarray, measure: Measure) -> np.ndarray:
-        spread = series.std(axis=0, ddof=1)
-        return (series.mean(axis=0) / spread if measure == "sharpe" else spread) * self._per_year() ** 0.5

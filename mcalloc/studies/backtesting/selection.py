@@ -1,0 +1,1 @@
+"""Choosing among the cells of a backtest without hindsight."""
