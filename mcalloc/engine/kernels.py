@@ -34,8 +34,9 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], structure: Any, constants: tuple[Hashable, ...]) -> None:
         self._function, self._structure, self._constants = function, structure, constants
-        self._lock = threading.Lock()
+        self._lock, self._trace_lock = threading.Lock(), threading.Lock()
         self._executable: Any = None
+        self._traced: Any = None
 
     @property
     def is_compiled(self) -> bool:
@@ -47,10 +48,20 @@ class Kernel:
         with full_precision(operands):
             return self._function(*jax.tree.unflatten(self._structure, leaves))
 
+    def _trace(self, operands: list[Any]) -> Any:
+        with self._trace_lock, jax.enable_x64(True):
+            if self._traced is None:
+                self._traced = jax.jit(self.traceable).trace(*map(_abstract, operands))
+            return self._traced
+
+    def result_shapes(self, operands: list[Any]) -> Any:
+        """The results as `jax.ShapeDtypeStruct`, which can be staged as the arguments of a later kernel."""
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), self._trace(operands).out_info)
+
     def compiled(self, operands: list[Any]) -> Any:
         with self._lock, jax.enable_x64(True):
             if self._executable is None:
-                lowered = jax.jit(self.traceable).lower(*operands)
+                lowered = self._trace(operands).lower()
                 self._executable = lowered.compile(_compiler_options("optimization_barrier" in lowered.as_text()))
         return self._executable
 
@@ -68,12 +79,30 @@ def stage(function: Callable[..., Any], *arguments: Any) -> tuple[Kernel, list[A
     dtype = np.dtype(current_settings().precision)
     operands, constants = [], []
     for leaf in leaves:
-        is_operand = isinstance(leaf, np.ndarray | np.generic | jax.Array | float)
+        is_operand = isinstance(leaf, np.ndarray | np.generic | jax.Array | float | jax.ShapeDtypeStruct)
         constants.append(_OPERAND if is_operand else leaf)
         if is_operand:
-            operands.append(in_precision(leaf, dtype))
-    shapes = tuple((operand.shape, operand.dtype) for operand in operands)
+            operands.append(_as_operand(leaf, dtype))
+    shapes = tuple((operand.shape, operand.dtype, _sharding(operand)) for operand in operands)
     return _kernel(function, structure, tuple(constants), shapes), operands
+
+
+def _as_operand(leaf: Any, dtype: np.dtype) -> Any:
+    if not isinstance(leaf, jax.Array | jax.ShapeDtypeStruct):
+        return in_precision(leaf, dtype)
+    if leaf.dtype == dtype or not jax.dtypes.issubdtype(leaf.dtype, np.floating):
+        return leaf
+    with jax.enable_x64(True):
+        return leaf.astype(dtype) if isinstance(leaf, jax.Array) else leaf.update(dtype=dtype)
+
+
+def _sharding(operand: Any) -> Any:
+    """Where an operand lies, if there is a choice."""
+    return getattr(operand, "sharding", None) if jax.device_count() > 1 else None
+
+
+def _abstract(operand: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(operand.shape, operand.dtype, sharding=_sharding(operand))
 
 
 def in_precision(value: Any, dtype: np.dtype) -> np.ndarray:
