@@ -1,7 +1,6 @@
-"""Data in: a user's own files, the study's panels, and their download. Needs neither JAX nor Matplotlib."""
+"""Data in: a user's own files and frames, the study's panels, and their download. Needs neither JAX nor Matplotlib."""
 
-from mcalloc.io.fetch import fetch_panels
-from mcalloc.io.panels import Panel, StudyPanels, load_panels, load_risk_free
-from mcalloc.io.reader import read_returns
+import lazy_loader
 
-__all__ = ["Panel", "StudyPanels", "fetch_panels", "load_panels", "load_risk_free", "read_returns"]
+# The exports load on first use, so that checking a DataFrame does not wait for the file readers.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

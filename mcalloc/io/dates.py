@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.table import quoted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -87,7 +87,8 @@ def _parse_days(text: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.
         if (differ := dates != other).any():
             raise InputError(
                 f"the date {quoted(text[differ].iloc[0])} in row {differ.idxmax()} could be day first or "
-                "month first; say which with dayfirst=."
+                f"month first; say which with {option('dayfirst')}.",
+                option="dayfirst",
             )
     return _complete(dates, form, notes)
 
@@ -128,5 +129,6 @@ def _not_a_date(text: pd.Series, parsed: pd.Series) -> InputError:
     row = parsed.isna().idxmax()
     return InputError(
         f"{quoted(text[row])} in row {row} is not a date in the form of the others; correct it or remove "
-        "the row (dayfirst= sets the order of day and month)."
+        f"the row ({option('dayfirst')} sets the order of day and month).",
+        option="dayfirst",
     )

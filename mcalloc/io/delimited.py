@@ -8,11 +8,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.dates import looks_like_date
 from mcalloc.io.header import Header, Rows, find_header
 from mcalloc.io.numbers import MISSING_MARKS, infer_decimal, looks_like_number
-from mcalloc.io.table import Options, Table, check_distinct, check_shape, quoted
+from mcalloc.io.table import Options, RawTable, check_distinct, check_shape, quoted
 from mcalloc.io.vocabulary import SYMBOL_NAMES, plain
 
 _HEAD_LINES = 200
@@ -22,12 +22,12 @@ _DECIMAL_SAMPLE = 1000
 _SUMMARY_LABEL = re.compile(r"(grand )?total|sum|average|avg|mean|median|std|st\.? ?dev|min|max|count", re.I)
 
 
-def parse_delimited(text: str, options: Options, notes: list[str]) -> Table:
+def parse_delimited(text: str, options: Options, notes: list[str]) -> RawTable:
     content = text.encode(errors="replace")
     start = (options.header_row or 1) - 1
     head = _head(_from_line(content, start))
     if start and not head:
-        raise InputError(f"there is no row {options.header_row}; change header_row=.")
+        raise InputError(f"there is no row {options.header_row}; change {option('header_row')}.", option="header_row")
     separator = _find_separator(head)
     rows = _split(head, separator, start)
     header = find_header(rows, options.header_row, notes)
@@ -45,7 +45,7 @@ def parse_delimited(text: str, options: Options, notes: list[str]) -> Table:
     if len(widths) == len(cells):
         _check_widths(pd.Series(widths, index=cells.index)[dated], header)
     cells = cells if dated.all() else cells[dated]
-    return Table(cells[header.date_column], _name_columns(cells, header), decimal)
+    return RawTable(cells[header.date_column], _name_columns(cells, header), decimal)
 
 
 def _from_line(content: bytes, start: int) -> bytes:
@@ -148,7 +148,7 @@ def _dated_rows(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.Ser
         # The same header again with no title above it is two downloads pasted together.
         is_new_header = row - 1 in remarks[-1:] if is_header else len(filled) >= max(2, len(header.names) - 1)
         if first < row < last and is_new_header:
-            notes.append(f"Only the first table was read; header_row={row} reads the next one.")
+            notes.append(f"Only the first table was read; {option('header_row', row)} reads the next one.")
             remarks = [remark for remark in remarks if remark != row - 1]
             dated.loc[row:] = False
             break

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.panels import INDUSTRIES_FILE, MARKET_ETF, SECTORS_FILE, STOCKS_FILE
 from mcalloc.io.reader import read_returns
-from mcalloc.io.table import listed
+from mcalloc.io.table import quoted_list
 
 FRENCH_URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/48_Industry_Portfolios_CSV.zip"
 SECTOR_ETFS = ("XLB", "XLC", "XLE", "XLF", "XLI", "XLK", "XLP", "XLU", "XLV", "XLY", MARKET_ETF)
@@ -85,7 +85,7 @@ def _download(url: str, timeout: float, max_bytes: int) -> bytes:
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise InputError(f"{url} could not be downloaded ({error}); check the connection.") from error
     if len(content) > max_bytes:
-        raise InputError(f"{url} is larger than max_bytes={max_bytes}.")
+        raise InputError(f"{url} is larger than {option('max_bytes', max_bytes)}.", option="max_bytes")
     return bytes(content)
 
 
@@ -96,7 +96,7 @@ def _unpack_csv(content: bytes, url: str, max_bytes: int) -> bytes:
             if len(tables) != 1:
                 raise InputError(f"{url} holds {len(tables)} CSV files, where one was expected.")
             if tables[0].file_size > max_bytes:
-                raise InputError(f"{url} unpacks to more than max_bytes={max_bytes}.")
+                raise InputError(f"{url} unpacks to more than {option('max_bytes', max_bytes)}.", option="max_bytes")
             return archive.read(tables[0])
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{url} did not give a whole zip archive; try again later.") from error
@@ -131,5 +131,5 @@ def _weekly_log_returns(
     daily = quotes["Close"].tz_localize(None).reindex(columns=list(tickers))
     weekly = daily.resample("W-TUE", closed="left", label="left").last().reindex(_WEEKS)
     if not (is_whole := (weekly > 0).all()).all():
-        raise InputError(f"Yahoo's prices for {listed(weekly.columns[~is_whole])} have gaps; try again later.")
+        raise InputError(f"Yahoo's prices for {quoted_list(weekly.columns[~is_whole])} have gaps; try again later.")
     return np.log(weekly).diff().iloc[1:]

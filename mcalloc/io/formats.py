@@ -5,11 +5,11 @@ import io
 import zipfile
 from pathlib import Path
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.dates import looks_like_date
 from mcalloc.io.delimited import parse_delimited
 from mcalloc.io.header import NoTableError
-from mcalloc.io.table import MAX_BYTES, Options, Table, check_distinct, check_shape, listed, quoted
+from mcalloc.io.table import MAX_BYTES, Options, RawTable, check_distinct, check_shape, quoted, quoted_list
 from mcalloc.io.vocabulary import DATE_NAMES, QUOTE_FIELDS, plain
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -17,7 +17,7 @@ _PARQUET = {".parquet", ".pq"}
 _ARCHIVES = {".zip", ".gz", ".bz2", ".xz", ".7z"}
 
 
-def load_table(path: Path, options: Options, notes: list[str]) -> Table:
+def load_table(path: Path, options: Options, notes: list[str]) -> RawTable:
     if not path.is_file():
         raise InputError("this is a folder; name the files in it." if path.is_dir() else "no such file.")
     _check_size(path.stat().st_size)
@@ -42,22 +42,22 @@ def _check_size(n_bytes: int) -> None:
 
 
 def _read_text(path: Path, encoding: str) -> str:
-    advice = "save it as UTF-8, or name its encoding with encoding= (such as cp1252 or utf-16)."
+    advice = f"save it as UTF-8, or name its encoding with {option('encoding')} (such as cp1252 or utf-16)."
     try:
         text = path.read_text(encoding=encoding)
     except UnicodeError as error:
-        raise InputError(f"this is not {encoding} text; {advice}") from error
+        raise InputError(f"this is not {encoding} text; {advice}", option="encoding") from error
     except LookupError as error:
-        raise InputError(f"encoding={encoding!r} is not a known encoding.") from error
+        raise InputError(f"{option('encoding', encoding)} is not a known encoding.", option="encoding") from error
     # pandas would end a cell at a zero byte without a word.
     if "\0" in text:
-        raise InputError(f"it holds zero bytes, which {encoding} text does not; {advice}")
+        raise InputError(f"it holds zero bytes, which {encoding} text does not; {advice}", option="encoding")
     return text.removeprefix("\ufeff")
 
 
-def _load_workbook(path: Path, options: Options, notes: list[str]) -> Table:
+def _load_workbook(path: Path, options: Options, notes: list[str]) -> RawTable:
     """Read the one sheet that has a dated table, by the same rules as a text file."""
-    found: dict[str, tuple[Table, list[str]] | InputError] = {}
+    found: dict[str, tuple[RawTable, list[str]] | InputError] = {}
     sheets = _read_sheets(path, options.sheet)
     for name, grid in sheets.items():
         sheet_notes = [f"The sheet {quoted(name)} was read."]
@@ -65,11 +65,13 @@ def _load_workbook(path: Path, options: Options, notes: list[str]) -> Table:
             found[name] = parse_delimited(_as_csv(grid, options.decimal), options, sheet_notes), sheet_notes
         except InputError as error:
             if len(sheets) == 1 or not isinstance(error, NoTableError):
-                found[name] = InputError(f"in the sheet {quoted(name)}, {error}")
+                found[name] = InputError(f"in the sheet {quoted(name)}, {error}", option=error.option)
     if not found:
-        raise InputError(f"none of the sheets {listed(sheets)} has a column of dates with numbers beside it.")
+        raise InputError(f"none of the sheets {quoted_list(sheets)} has a column of dates with numbers beside it.")
     if len(found) > 1:
-        raise InputError(f"the sheets {listed(found)} all hold dated tables; choose one with sheet=.")
+        raise InputError(
+            f"the sheets {quoted_list(found)} all hold dated tables; choose one with {option('sheet')}.", option="sheet"
+        )
     (result,) = found.values()
     if isinstance(result, InputError):
         raise result
@@ -87,7 +89,9 @@ def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[list]]:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             names = workbook.sheet_names
             if sheet is not None and sheet not in names:
-                raise InputError(f"there is no sheet {quoted(sheet)}; sheet= can be {listed(names)}.")
+                raise InputError(
+                    f"there is no sheet {quoted(sheet)}; {option('sheet')} can be {quoted_list(names)}.", option="sheet"
+                )
             chosen = names if sheet is None else [sheet]
             sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen]
             return {each.name: each.to_python(skip_empty_area=False) for each in sheets}
@@ -106,7 +110,7 @@ def _as_csv(grid: list[list], decimal: str | None) -> str:
     return text.getvalue()
 
 
-def _load_parquet(path: Path) -> Table:
+def _load_parquet(path: Path) -> RawTable:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -128,7 +132,7 @@ def _load_parquet(path: Path) -> Table:
     for name in sorted(frame.columns, key=lambda name: plain(name) not in DATE_NAMES):
         column = frame[name]
         if (plain(name) in DATE_NAMES or column.dtype.kind not in "fiu") and looks_like_date(str(column.iloc[0])):
-            return Table(column, frame.drop(columns=name))
+            return RawTable(column, frame.drop(columns=name))
     raise InputError("no column of dates was found.")
 
 

@@ -18,6 +18,7 @@ class ReturnsData(NamedTuple):
     dates: pd.Index
     assets: pd.Index
     labelled: bool
+    notes: tuple[str, ...] = ()  # what was done to the rows, in sentences
 
     @property
     def names(self) -> list[Hashable]:

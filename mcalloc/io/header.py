@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.dates import COMPACT_DATE, SERIAL_DATE, WRITTEN_DATE, looks_like_date
 from mcalloc.io.numbers import looks_like_number
 from mcalloc.io.vocabulary import DATE_NAMES, PRICE_FIELDS, QUOTE_FIELDS, plain
@@ -31,7 +31,9 @@ def find_header(rows: Rows, chosen_row: int | None, notes: list[str]) -> Header:
     above = {number: cells for number, cells in rows.items() if number < first_data_row}
     if chosen_row is not None:
         if chosen_row not in above:
-            raise InputError(f"row {chosen_row} holds no column names; change header_row=.")
+            raise InputError(
+                f"row {chosen_row} holds no column names; change {option('header_row')}.", option="header_row"
+            )
         return Header(above[chosen_row], date_column, chosen_row)
     width = max(number for number, cell in enumerate(rows[first_data_row], 1) if cell)
     candidates = {number: cells for number, cells in above.items() if _could_be_names(cells, date_column)}
@@ -82,7 +84,7 @@ def _why_no_table(rows: Rows) -> str:
         return "its rows are named like its columns, as in a covariance matrix; give prices or returns by date."
     if sum(bool(WRITTEN_DATE.fullmatch(cell)) for cell in first) > 1:
         return "the dates run across the top; transpose the table so that each row is a date."
-    return "no column of dates with numbers beside it was found; write dates as 2024-01-31, or set header_row=."
+    return f"no column of dates has numbers beside it; write dates as 2024-01-31 or set {option('header_row')}."
 
 
 def _could_be_names(cells: list[str], date_column: int) -> bool:
@@ -117,7 +119,10 @@ def _choose_names(candidates: Rows, date_column: int, width: int) -> int:
     best = max(map(merit, candidates))
     *earlier, row = (row for row in candidates if merit(row) == best)
     if row - 1 in earlier:
-        raise InputError(f"rows {row - 1} and {row} could both be the column names; choose with header_row=.")
+        raise InputError(
+            f"rows {row - 1} and {row} could both be the column names; choose with {option('header_row')}.",
+            option="header_row",
+        )
     return row
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.dates import parse_dates
 from mcalloc.io.numbers import parse_numbers, word_columns
-from mcalloc.io.table import Options, Table, check_shape, listed, quoted, shown_date
+from mcalloc.io.table import Options, RawTable, check_shape, quoted, quoted_list, shown_date
 from mcalloc.io.vocabulary import (
     ADJUSTED_FIELDS,
     PRICE_FIELDS,
@@ -30,7 +30,7 @@ class AssetValues:
     field: str = ""
 
 
-def arrange(table: Table, file_stem: str, options: Options, notes: list[str]) -> AssetValues:
+def arrange(table: RawTable, file_stem: str, options: Options, notes: list[str]) -> AssetValues:
     dates = parse_dates(table.dates, options.dayfirst, notes)
     if symbol := _symbol_column(table.cells, dates):
         values = _arrange_long(table, dates, symbol, options, notes)
@@ -44,7 +44,7 @@ def arrange(table: Table, file_stem: str, options: Options, notes: list[str]) ->
     if is_empty.all():
         raise InputError("there are no numbers beside the dates.")
     if is_empty.any():
-        notes.append(f"Columns with no values were left out: {listed(frame.columns[is_empty])}.")
+        notes.append(f"Columns with no values were left out: {quoted_list(frame.columns[is_empty])}.")
         frame = frame.loc[:, ~is_empty]
     return replace(values, frame=frame)
 
@@ -59,7 +59,7 @@ def _symbol_column(cells: pd.DataFrame, dates: pd.DatetimeIndex) -> str | None:
 
 
 def _arrange_long(
-    table: Table, dates: pd.DatetimeIndex, symbol: str, options: Options, notes: list[str]
+    table: RawTable, dates: pd.DatetimeIndex, symbol: str, options: Options, notes: list[str]
 ) -> AssetValues:
     fields = list(table.cells.columns.drop([symbol, *word_columns(table.cells)]))
     field = _choose_field(fields, options, notes)
@@ -82,7 +82,7 @@ def _arrange_long(
 
 
 def _arrange_wide(
-    table: Table, dates: pd.DatetimeIndex, file_stem: str, options: Options, notes: list[str]
+    table: RawTable, dates: pd.DatetimeIndex, file_stem: str, options: Options, notes: list[str]
 ) -> AssetValues:
     if dates.has_duplicates:
         rows = table.cells.index[dates == (date := dates[dates.duplicated()][0])]
@@ -91,7 +91,7 @@ def _arrange_wide(
     asset_of = {column_of[asset]: asset for asset in _select(list(column_of), options.columns)}
     cells = table.cells[list(asset_of)]
     if options.columns is None and (words := word_columns(cells)):
-        notes.append(f"Columns of text were left out: {listed(words)}.")
+        notes.append(f"Columns of text were left out: {quoted_list(words)}.")
         cells = cells.drop(columns=words)
     numbers, in_percent = parse_numbers(cells, table.decimal, notes)
     frame = numbers.set_axis(dates).rename(columns=asset_of)
@@ -111,7 +111,7 @@ def _asset_columns(names: list[str], file_stem: str, options: Options, notes: li
         field = _choose_field(fields, options, notes)
         column_of = {match[1]: match[0] for match in matches if match[2] == field}
         if lacking := sorted({match[1] for match in matches} - set(column_of)):
-            notes.append(f"Assets with no column {quoted(field)} were left out: {listed(lacking)}.")
+            notes.append(f"Assets with no column {quoted(field)} were left out: {quoted_list(lacking)}.")
         return field, column_of
     if options.field is not None:
         return _choose_field(names, options, notes), {file_stem: options.field}
@@ -130,7 +130,10 @@ def _are_fields(names: list[str]) -> bool:
 def _choose_field(fields: list[str], options: Options, notes: list[str]) -> str:
     field = options.field or _obvious_field(fields, options.kind)
     if field is None or field not in fields:
-        raise InputError(f"say which column holds the prices or returns: field= can be {listed(fields)}.")
+        raise InputError(
+            f"say which column holds the prices or returns: {option('field')} can be {quoted_list(fields)}.",
+            option="field",
+        )
     notes.append(f"The values are those of the column {quoted(field)}.")
     if plain(field) in PRICE_FIELDS and plain(field) not in ADJUSTED_FIELDS:
         notes.append("Unless these prices are adjusted, the returns miss dividends and splits.")
@@ -155,5 +158,8 @@ def _select(assets: list[str], wanted: list[str] | None) -> list[str]:
     if wanted is None:
         return assets
     if absent := [name for name in wanted if name not in assets]:
-        raise InputError(f"there is no asset {listed(absent)}; columns= can name {listed(assets)}.")
+        raise InputError(
+            f"there is no asset {quoted_list(absent)}; {option('columns')} can name {quoted_list(assets)}.",
+            option="columns",
+        )
     return wanted

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.layout import AssetValues
 from mcalloc.io.table import Options, quoted, shown_date
@@ -30,12 +30,14 @@ def are_prices(values: AssetValues, options: Options, notes: list[str]) -> bool:
     if is_surely_price.any() and (is_return.any() or values.in_percent):
         raise InputError(
             f"the column {quoted(is_surely_price.idxmax())} looks like prices and others like returns; "
-            "choose the assets with columns=."
+            f"choose the assets with {option('columns')}.",
+            option="columns",
         )
     if is_surely_price.any() and said_returns:
         raise InputError(
-            f"the column {quoted(is_surely_price.idxmax())} looks like prices, not returns; set kind='price' "
-            "and leave out unit=."
+            f"the column {quoted(is_surely_price.idxmax())} looks like prices, not returns; "
+            f"set {option('kind', 'price')} and leave out {option('unit')}.",
+            option="kind",
         )
     if said_returns or values.in_percent or is_return.any() or all(map(names_a_rate, profile.index)):
         return False
@@ -46,11 +48,15 @@ def are_prices(values: AssetValues, options: Options, notes: list[str]) -> bool:
     # Nothing is quoted this low, and one loss is enough to rule out prices.
     if profile["size"].max() < 0.1 and ((profile["negative"] > 0).any() or not is_level.any() or options.unit):
         return False
-    raise InputError("the values could be prices or returns; say which with kind= (price, simple or log).")
+    raise InputError(
+        f"the values could be prices or returns; say which with {option('kind')} (price, simple or log).", option="kind"
+    )
 
 
 def check_prices(prices: pd.DataFrame) -> None:
-    _refuse(prices, prices.to_numpy() <= 0, "is not a positive price; empty the cell, or change kind=")
+    _refuse(
+        prices, prices.to_numpy() <= 0, f"is not a positive price; empty the cell, or change {option('kind')}", "kind"
+    )
 
 
 def as_simple_returns(values: AssetValues, options: Options, notes: list[str]) -> pd.DataFrame:
@@ -68,14 +74,21 @@ def as_simple_returns(values: AssetValues, options: Options, notes: list[str]) -
 
     if options.kind == "log":
         notes.append("The values are log returns, and were converted to simple returns.")
-        _refuse(frame, np.abs(fractions.to_numpy()) > 10, "is too large for a log return; check unit=")
+        _refuse(
+            frame, np.abs(fractions.to_numpy()) > 10, f"is too large for a log return; check {option('unit')}", "unit"
+        )
         return np.expm1(fractions)
     notes.append(
         "The values are simple returns."
         if options.kind
-        else "The values were assumed to be simple returns; kind='log' reads log returns."
+        else f"The values were assumed to be simple returns; {option('kind', 'log')} reads log returns."
     )
-    _refuse(frame, fractions.to_numpy() < -1, "would be a loss of over 100%; check the cell, unit= and kind=")
+    _refuse(
+        frame,
+        fractions.to_numpy() < -1,
+        f"would be a loss of over 100%; check the cell, {option('unit')} and {option('kind')}",
+        "unit",
+    )
     return fractions
 
 
@@ -97,7 +110,10 @@ def _infer_unit(frame: pd.DataFrame) -> str:
     is_rate = all(map(names_a_rate, frame.columns)) or (len(frame) >= 12 and profile["negative"].max() < 0.1)
     unit = _unit_of_rate(frame, periods) if is_rate else _unit_of_returns(profile, frame.index, periods)
     if unit is None:
-        raise InputError("the returns could be fractions or percent; say which with unit= (fraction or percent).")
+        raise InputError(
+            f"the returns could be fractions or percent; say which with {option('unit')} (fraction or percent).",
+            option="unit",
+        )
     return unit
 
 
@@ -123,8 +139,8 @@ def _unit_of_rate(frame: pd.DataFrame, periods: int | None) -> str | None:
     return "fraction" if mean * periods <= 0.15 and not is_rounded_like_percent else None
 
 
-def _refuse(frame: pd.DataFrame, is_wrong: np.ndarray, fault: str) -> None:
+def _refuse(frame: pd.DataFrame, is_wrong: np.ndarray, fault: str, settled_by: str) -> None:
     if is_wrong.any():
         row, column = np.argwhere(is_wrong)[0]
         where = f"on {shown_date(frame.index[row])} in the column {quoted(frame.columns[column])}"
-        raise InputError(f"{frame.iat[row, column]:g} {where} {fault}.")
+        raise InputError(f"{frame.iat[row, column]:g} {where} {fault}.", option=settled_by)

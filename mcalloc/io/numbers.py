@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.table import quoted
 
 MISSING_MARKS = ["", ".", "-", "--", "–", "—", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "<NA>", "None"]
@@ -37,7 +37,10 @@ def infer_decimal(cells: Iterable[str], separator: str) -> str:
         elif marks and ("," in cell or ("." in cell and separator != ",")):
             doubtful = doubtful or cell
     if doubtful and not any(votes.values()):
-        raise InputError(f"{quoted(doubtful)} could hold decimals or thousands; name the mark with decimal=.")
+        raise InputError(
+            f"{quoted(doubtful)} could hold decimals or thousands; name the mark with {option('decimal')}.",
+            option="decimal",
+        )
     return "," if votes[","] > votes["."] else "."
 
 
@@ -72,8 +75,9 @@ def _parse_text(text: pd.Series, decimal: str) -> pd.Series:
     bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     if (wrong := text.notna() & ~bare.str.fullmatch(_NUMBER[decimal], na=False)).any():
         row = wrong.idxmax()
-        other_mark = looks_like_number(text[row])
-        raise _bad_cell(text, row, f"does not fit decimal={decimal!r}" if other_mark else "is not a number")
+        if looks_like_number(text[row]):
+            raise _bad_cell(text, row, f"does not fit {option('decimal', decimal)}", settled_by="decimal")
+        raise _bad_cell(text, row, "is not a number")
     thousands = "," if decimal == "." else "."
     return bare.str.replace(thousands, "").str.replace(",", ".").astype("Float64")
 
@@ -100,8 +104,9 @@ def _as_text(column: pd.Series) -> pd.Series:
     return text.mask(text.isin(MISSING_MARKS))
 
 
-def _bad_cell(column: pd.Series, row: object, fault: str) -> InputError:
+def _bad_cell(column: pd.Series, row: object, fault: str, settled_by: str | None = None) -> InputError:
     return InputError(
         f"{quoted(column[row])} in row {row}, column {quoted(column.name)}, {fault}; correct it, or empty "
-        "the cell if the value is missing."
+        "the cell if the value is missing.",
+        option=settled_by,
     )

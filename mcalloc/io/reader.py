@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.formats import load_table
 from mcalloc.io.layout import arrange
 from mcalloc.io.meaning import are_prices, as_simple_returns, check_prices
-from mcalloc.io.table import Options, listed, quoted, shown_date
+from mcalloc.io.table import Options, quoted, quoted_list, shown_date
 
 # Exchanges close for up to this many days, as for the Lunar New Year.
 _LONGEST_CLOSURE = 12
@@ -40,6 +40,7 @@ def read_returns(
     dayfirst: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    jumps: str | None = None,
 ) -> pd.DataFrame:
     """Read prices or returns from CSV, TSV, Excel or Parquet files, and join them on their dates.
 
@@ -57,6 +58,8 @@ def read_returns(
         dayfirst: Whether 01/02/2024 is in February.
         decimal: `"."` or `","`.
         encoding: The encoding of text files.
+        jumps: What to do with a price that is about 100 times the last, or a hundredth of it: `"rescale"` takes
+            it for a change of unit, and `"keep"` for a real move.
 
     Returns:
         Simple returns as fractions, oldest first, with NaN where there is none. `attrs["notes"]` says in
@@ -64,7 +67,7 @@ def read_returns(
     """
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(map(str, columns))
     wanted = wanted and list(dict.fromkeys(wanted))
-    options = Options(kind, unit, wanted, field, sheet, header_row, dayfirst, decimal, encoding)
+    options = Options(kind, unit, wanted, field, sheet, header_row, dayfirst, decimal, encoding, jumps)
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names:
         raise InputError("No file was given to read.")
@@ -75,7 +78,10 @@ def read_returns(
     notes = _file_notes(files)
     returns = _join(files, notes)
     if absent := [name for name in wanted or [] if name not in returns]:
-        raise InputError(f"There are no values for {listed(absent)}; columns= can name {listed(returns)}.")
+        raise InputError(
+            f"There are no values for {quoted_list(absent)}; {option('columns')} can name {quoted_list(returns)}.",
+            option="columns",
+        )
     returns = _trim(returns[wanted] if wanted else returns)
     periods = infer_periods_per_year(returns.index)
     returns.attrs = {"notes": [*notes, *_describe(returns, periods)], "periods_per_year": periods}
@@ -91,7 +97,7 @@ def _read_file(path: Path, options: Options) -> _File:
             return _File(path, values.frame, True, notes)
         return _File(path, as_simple_returns(values, options, notes), False, notes)
     except InputError as error:
-        raise InputError(" ".join(f"{path}: {error}".splitlines())) from error.__cause__
+        raise InputError(" ".join(f"{path}: {error}".splitlines()), option=error.option) from error.__cause__
     except OSError as error:
         raise InputError(f"{path}: the file cannot be read ({error.strerror}).") from error
 
@@ -177,5 +183,5 @@ def _describe(returns: pd.DataFrame, periods: int | None) -> list[str]:
     ]
     if (missing := returns.isna().sum()).any():
         worst = missing[missing > 0].sort_values(ascending=False, kind="stable").index
-        notes.append(f"Missing returns were left empty: {missing.sum():,}, in {listed(worst)}.")
+        notes.append(f"Missing returns were left empty: {missing.sum():,}, in {quoted_list(worst)}.")
     return notes

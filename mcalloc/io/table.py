@@ -5,11 +5,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 50_000
+CHOICES = {
+    "kind": ("simple", "log", "price"),
+    "unit": ("fraction", "percent"),
+    "decimal": (".", ","),
+    "jumps": ("rescale", "keep"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,20 +31,26 @@ class Options:
     dayfirst: bool | None
     decimal: str | None
     encoding: str
+    jumps: str | None
 
     def __post_init__(self) -> None:
-        choices = {"kind": ("simple", "log", "price"), "unit": ("fraction", "percent"), "decimal": (".", ",")}
-        for name, allowed in choices.items():
+        for name, allowed in CHOICES.items():
             if getattr(self, name) not in (None, *allowed):
-                raise InputError(f"{name}= must be one of {listed(allowed)}, not {getattr(self, name)!r}.")
+                raise InputError(
+                    f"{option(name)} must be one of {quoted_list(allowed)}, not {getattr(self, name)!r}.", option=name
+                )
         if self.header_row is not None and not 1 <= self.header_row <= MAX_CELLS:
-            raise InputError(f"header_row= counts rows from 1, so it cannot be {self.header_row!r}.")
+            raise InputError(
+                f"{option('header_row')} counts rows from 1, so it cannot be {self.header_row!r}.", option="header_row"
+            )
         if self.kind == "price" and self.unit == "percent":
-            raise InputError("Prices have no unit; leave out unit=, or change kind=.")
+            raise InputError(
+                f"Prices have no unit; leave out {option('unit')}, or change {option('kind')}.", option="unit"
+            )
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RawTable:
     """A file's dated rows, not yet interpreted. The index holds row numbers as the user sees them."""
 
     dates: pd.Series
@@ -66,7 +78,7 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def listed(values: Iterable[object], most: int = 8) -> str:
+def quoted_list(values: Iterable[object], most: int = 8) -> str:
     shown = [quoted(value) for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
