@@ -1,4 +1,3 @@
-from .bayes.conjugate import posterior as posterior
 from .bayes.estimator import Bayes as Bayes
 from .bayes.niw import NIW as NIW
 from .core.labels import Dated as Dated
@@ -56,6 +55,7 @@ from .studies.estimation import allocate as allocate
 from .studies.estimation import estimate as estimate
 from .studies.estimation import optimise as optimise
 from .studies.grid import grid as grid
+from .studies.posterior.conjugate import posterior as posterior
 from .studies.posterior.gaussian import gibbs as gibbs
 from .studies.posterior.gaussian import sample_posterior as sample_posterior
 from .studies.posterior.student_t import student_t_gibbs as student_t_gibbs

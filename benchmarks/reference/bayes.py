@@ -41,6 +41,12 @@ def default_prior(sample: Sample, centred: bool = True) -> NIW:
     return NIW(np.zeros(n), 5, cov, strength)
 
 
+def inference_prior(sample: Sample) -> NIW:
+    """Flat in the mean, with one period's worth of each asset's own variance."""
+    n = sample.n_assets
+    return NIW(np.zeros(n), 1e-6, np.diag(sample.variances) / (n + 2), n + 2)
+
+
 def posterior(sample: Sample, prior: NIW) -> NIW:
     t = sample.n_obs
     mean_strength, cov_strength = prior.mean_strength + t, prior.cov_strength + t

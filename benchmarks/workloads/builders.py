@@ -91,7 +91,7 @@ def draws_answer(draws: Any, inefficiency: float = 1) -> Answer:
 
 
 def default_prior(returns: pd.DataFrame) -> reference_bayes.NIW:
-    return reference_bayes.default_prior(Sample(returns.to_numpy()))
+    return reference_bayes.inference_prior(Sample(returns.to_numpy()))
 
 
 def default_posterior(returns: pd.DataFrame) -> reference_bayes.NIW:

@@ -5,11 +5,12 @@ and the missing values the model is conjugate, and given the parameters both are
 degrees of freedom are drawn from a grid, with the weights and the missing values integrated out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array
@@ -17,8 +18,23 @@ from jaxtyping import Array
 from mcalloc.bayes.niw import NIW
 from mcalloc.core.arrays import Matrix, Parameter, Scalar, Vector, computed_once, diagonal_matrix, outer, row_sums
 from mcalloc.core.rng import Rng
+from mcalloc.core.settings import scalar_setting
 from mcalloc.linalg import Dense, cholesky, solve_lower
 from mcalloc.sample import Sample
+
+DOF_GRID = np.geomspace(2.5, 100, 32)
+# With more of the posterior than this on the grid's first point, the grid sets the covariance, not the data.
+# The other edge is harmless: by then the returns are as good as Gaussian.
+MOST_AT_LEAST_DOF = 0.25
+_GAUSSIAN_DOF = 1e10
+
+
+def dof_grid(dof: Any) -> Parameter:
+    """The degrees of freedom to choose from: all of them for `None`."""
+    if dof is None:
+        return DOF_GRID
+    finite = _GAUSSIAN_DOF if isinstance(dof, float) and dof > _GAUSSIAN_DOF else dof
+    return scalar_setting(finite, "for the covariance to exist, dof", above=2)[None]
 
 
 class Parameters(NamedTuple):
@@ -49,34 +65,42 @@ class StudentTModel(eqx.Module):
         whiteners, seen = jax.vmap(whitener)(observed)[self.pattern_of], observed[self.pattern_of][:, :, None]
         residuals = self.returns - now.location[None, :, None]
         distances, n_seen = jnp.sum((whiteners @ residuals) ** 2, axis=1), seen.sum(axis=1)
-        dof = self._draw_dof(rng.fold(0), distances, n_seen)
-        weights = rng.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
+        dof, weights = draw_dof_and_weights(rng, self.dofs, distances, n_seen, self.used)
 
         # A draw of the whole row, corrected to agree with what was observed, has the conditional law.
         regressions = now.scale @ whiteners.mT @ whiteners
         free = rng.fold(2).normal(residuals.shape) * computed_once(lax.rsqrt(weights))[:, None, :]
         imputed = regressions @ residuals + (identity[None] - regressions) @ cholesky(now.scale) @ free
-        posterior = self._posterior(jnp.where(seen > 0, residuals, imputed), weights * self.used, now.location)
+        completed = jnp.where(seen > 0, residuals, imputed)
+        posterior = weighted_posterior(self.prior, completed, weights * self.used, self.used.sum(), now.location)
         location, root = posterior.sampler().draw(rng.fold(3))
         return Parameters(location, root.T @ root, dof)
 
-    def _draw_dof(self, rng: Rng, distances: Array, n_seen: Array) -> Scalar:
-        if len(self.dofs) == 1:
-            return self.dofs[0]
 
-        def log_likelihood(dof: Scalar) -> Scalar:
-            constant = gammaln((dof + n_seen) / 2) - gammaln(dof / 2) - n_seen / 2 * jnp.log(dof)
-            return jnp.sum(self.used * (constant - (dof + n_seen) / 2 * jnp.log1p(distances / dof)))
+def draw_dof_and_weights(
+    rng: Rng, dofs: Vector, distances: Array, n_seen: Array, used: Array | float = 1.0
+) -> tuple[Scalar, Array]:
+    """Given each row's squared Mahalanobis distance over its `n_seen` assets. Draws from streams 0 and 1."""
 
-        gumbel = -jnp.log(-jnp.log(rng.uniform(self.dofs.shape)))
-        return self.dofs[jnp.argmax(jax.vmap(log_likelihood)(self.dofs) + gumbel)]
+    def log_likelihood(dof: Scalar) -> Scalar:
+        constant = gammaln((dof + n_seen) / 2) - gammaln(dof / 2) - n_seen / 2 * jnp.log(dof)
+        return jnp.sum(used * (constant - (dof + n_seen) / 2 * jnp.log1p(distances / dof)))
 
-    def _posterior(self, residuals: Array, weights: Array, origin: Vector) -> NIW:
-        """The weights count towards the mean, but every row counts as one towards the scale."""
-        total = weights.sum()
-        scaled = residuals * weights[:, None, :]
-        shift = row_sums(scaled.sum(axis=0)) / total
-        cov = (scaled @ residuals.mT).sum(axis=0) / total - outer(shift, shift)
-        weighted = self.prior.updated(Sample(total, origin + shift, Dense.of(cov)))
-        strength = self.prior.cov_strength + self.used.sum()
-        return NIW(weighted.mean, weighted.mean_strength, weighted.cov * weighted.cov_strength / strength, strength)
+    dof = dofs[0]
+    if len(dofs) > 1:
+        gumbel = -jnp.log(-jnp.log(rng.fold(0).uniform(dofs.shape)))
+        dof = dofs[jnp.argmax(jax.vmap(log_likelihood)(dofs) + gumbel)]
+    return dof, rng.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
+
+
+def weighted_posterior(
+    prior: NIW, residuals: Array, weights: Array, count: Scalar, origin: Vector, ones: Vector | None = None
+) -> NIW:
+    """From (groups, assets, slots) rows less `origin`. Weights count towards the mean, and `count` to the scale."""
+    total = weights.sum()
+    scaled = residuals * weights[:, None, :]
+    shift = row_sums(scaled.sum(axis=0)) / total
+    cov = (scaled @ residuals.mT).sum(axis=0) / total - outer(shift, shift)
+    weighted = prior.updated(Sample(total, origin + shift, Dense.of(cov, ones)))
+    strength = prior.cov_strength + count
+    return NIW(weighted.mean, weighted.mean_strength, weighted.cov * weighted.cov_strength / strength, strength)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mcalloc.bayes.conjugate import posterior
 from mcalloc.bayes.niw import NIW
+from mcalloc.bayes.priors import Prior
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import require_kind
 from mcalloc.markets.base import AbstractMarket
@@ -22,7 +22,9 @@ class PosteriorMarket(AbstractMarket):
         self.belief = require_kind(belief, NIW, "belief", "posterior(returns)")
 
     @classmethod
-    def fit(cls, returns: Any, prior: NIW | None = None) -> "PosteriorMarket":
+    def fit(cls, returns: Any, prior: Prior = None) -> "PosteriorMarket":
+        from mcalloc.studies.posterior.conjugate import posterior
+
         return cls(posterior(returns, prior))
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mcalloc.bayes.convergence import diagnose
 from mcalloc.bayes.niw import MeanAndCov
+from mcalloc.bayes.student_t import DOF_GRID, MOST_AT_LEAST_DOF
 from mcalloc.errors import EstimationError
 from mcalloc.io.frames import ReturnsData
 from mcalloc.rules.base import AbstractRule
@@ -33,6 +34,7 @@ class Draws(Result):
     cov: np.ndarray
     _table: ReturnsData
     dof: np.ndarray | None = None  # for a Student-t model
+    _dof_estimated: bool = False
 
     @property
     def assets(self) -> pd.Index:
@@ -95,6 +97,12 @@ class Draws(Result):
     def _doubt(self) -> str | None:
         if self.mean.ndim == 2:
             return None
+        if self._dof_estimated and (share := np.mean(self.dof < DOF_GRID[:2].mean())) > MOST_AT_LEAST_DOF:
+            return (
+                f"the degrees of freedom are piled on the edge of their grid: {share:.0%} of the draws are "
+                f"{DOF_GRID[0]:g}, where the covariance barely exists. Look for bad prices or a prior "
+                "that does not suit the data, or fix dof="
+            )
         table = self._summary
         unmixed = table[~((table["r_hat"] <= _WORST_R_HAT) & (table["ess"] >= _LEAST_EFFECTIVE_DRAWS))]
         if unmixed.empty:

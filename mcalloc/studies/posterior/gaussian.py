@@ -8,22 +8,33 @@ import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.bayes.conjugate import update
 from mcalloc.bayes.gibbs import Conditionals, next_position
 from mcalloc.bayes.niw import NIW
+from mcalloc.bayes.priors import Prior
 from mcalloc.core.arrays import Integer, Parameter, Vector, entry, repeat, with_entry
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import whole_number
 from mcalloc.io.frames import as_table
 from mcalloc.sample import Sample
 from mcalloc.studies.arguments import rng_from
+from mcalloc.studies.posterior.conjugate import update
 from mcalloc.studies.posterior.draws import Draws
 
 _FLOATS_PER_STRETCH = 2**16
 
 
-def sample_posterior(returns: Any, prior: NIW | None = None, n_draws: int = 4_000, seed: int = 0) -> Draws:
-    """Independent draws of the mean and covariance from the NIW posterior."""
+def sample_posterior(returns: Any, prior: Prior = None, n_draws: int = 4_000, seed: int = 0) -> Draws:
+    """Independent draws of the mean and covariance from the NIW posterior.
+
+    Args:
+        returns: periods down and assets across, with no gaps.
+        prior: as for `posterior`.
+        n_draws: how many draws.
+        seed: fixes them.
+
+    Example:
+        `sample_posterior(returns).weights(MinVariance()).summary()`
+    """
     table, n_draws = as_table(returns), whole_number(n_draws, "n_draws")
     n = len(table.assets)
     engine.require_memory(n_draws * n * (n + 1), "these draws", "lower n_draws")
@@ -34,13 +45,25 @@ def sample_posterior(returns: Any, prior: NIW | None = None, n_draws: int = 4_00
 
 def gibbs(
     returns: Any,
-    prior: NIW | None = None,
+    prior: Prior = None,
     n_draws: int = 2_000,
     n_burn: int = 500,
     n_chains: int = 4,
     seed: int = 0,
 ) -> Draws:
-    """Chains that alternate the mean's and the covariance's full conditionals, from scattered starts."""
+    """Chains that alternate the mean's and the covariance's full conditionals, from scattered starts.
+
+    Args:
+        returns: periods down and assets across, with no gaps.
+        prior: as for `posterior`.
+        n_draws: the draws kept from each chain.
+        n_burn: the draws dropped before them.
+        n_chains: how many chains.
+        seed: fixes the draws.
+
+    Example:
+        `gibbs(returns).summary()`
+    """
     table = as_table(returns)
     n = len(table.assets)
     n_draws, n_burn, n_chains = chain_lengths(n_draws, n_burn, n_chains, n)

@@ -8,28 +8,23 @@ import numpy as np
 from jax import lax
 
 from mcalloc import engine
-from mcalloc.bayes.estimator import Bayes
-from mcalloc.bayes.niw import NIW
-from mcalloc.bayes.student_t import Parameters, StudentTModel
-from mcalloc.core.arrays import Integer, Parameter, Vector
+from mcalloc.bayes.priors import Prior
+from mcalloc.bayes.student_t import Parameters, StudentTModel, dof_grid
+from mcalloc.core.arrays import Integer, Parameter
 from mcalloc.core.rng import Rng
-from mcalloc.core.settings import scalar_setting
 from mcalloc.errors import InputError
 from mcalloc.io.frames import ReturnsData, as_table
-from mcalloc.linalg import Dense
-from mcalloc.sample import Sample
 from mcalloc.studies.arguments import rng_from
+from mcalloc.studies.posterior.conjugate import update
 from mcalloc.studies.posterior.draws import Draws
 from mcalloc.studies.posterior.gaussian import chain_lengths
 
-DOF_GRID = np.geomspace(2.5, 100, 32)
-_GAUSSIAN_DOF = 1e10
 _SWEEPS_PER_CALL = 100
 
 
 def student_t_gibbs(
     returns: Any,
-    prior: NIW | None = None,
+    prior: Prior = None,
     n_draws: int = 2_000,
     n_burn: int = 500,
     n_chains: int = 4,
@@ -40,24 +35,34 @@ def student_t_gibbs(
     """Draws of the mean and covariance of multivariate Student-t returns, which may contain NaN.
 
     Every observed return counts, so a short history borrows from the longer ones that it moves with.
-    `prior` is on the location and the scale matrix; the `cov` drawn is dof / (dof − 2) times that matrix.
-    `dof` is estimated, between 2.5 and 100, unless it is given. Infinity gives the Gaussian model.
+
+    Args:
+        returns: periods down and assets across.
+        prior: as for `posterior`, but on the location and the scale matrix. The `cov` drawn is dof / (dof − 2)
+            times that matrix.
+        n_draws: the draws kept from each chain.
+        n_burn: the draws dropped before them.
+        n_chains: how many chains.
+        seed: fixes the draws.
+        dof: estimated, between 2.5 and 100, unless it is given. Infinity gives the Gaussian model.
+
+    Example:
+        `optimise(student_t_gibbs(returns).predictive(), MinVariance())`
     """
     table = as_table(returns, gaps=True)
     n = len(table.assets)
     n_draws, n_burn, n_chains = chain_lengths(n_draws, n_burn, n_chains, n)
-    dofs = (
-        DOF_GRID
-        if dof is None
-        else np.array([scalar_setting(min(dof, _GAUSSIAN_DOF), "for the covariance to exist, dof", above=2)])
-    )
+    dofs = dof_grid(dof)
     counts = (~np.isnan(table.values)).sum(axis=0)
     if not counts.all():
         raise InputError(f"asset {table.names[np.argmin(counts)]!r} has no observations: drop its column")
     means, variances = np.nanmean(table.values, axis=0), np.nanvar(table.values, axis=0)
     if not variances.any():
         raise InputError("every column is constant, so there is no covariance to estimate")
-    model = StudentTModel(engine.call(_prior, Bayes(prior).bind(table.names), variances), dofs, *_packed(table))
+    # A prior that reads the sample sees rows without gaps, in which each asset keeps its mean and variance.
+    filled = means + np.nan_to_num(table.values - means) * np.sqrt(len(table.values) / counts)
+    filled = np.where(np.nanmax(table.values, axis=0) > np.nanmin(table.values, axis=0), filled, means)
+    model = StudentTModel(update(table._replace(values=filled), prior)[0], dofs, *_packed(table))
     engine.require_memory(8 * len(model.returns) * n * n, "this many patterns of missing values", "use fewer assets")
 
     # Scattered starts give R-hat something to detect.
@@ -78,11 +83,7 @@ def student_t_gibbs(
                 whole[:, first : first + _SWEEPS_PER_CALL] = part[:, : n_burn + n_draws - first]
             progress.advance(_SWEEPS_PER_CALL)
     location, scale, drawn_dofs = (x[:, n_burn:] for x in chains)
-    return Draws(location, scale * (drawn_dofs / (drawn_dofs - 2))[..., None, None], table, drawn_dofs)
-
-
-def _prior(model: Bayes, variances: Vector) -> NIW:
-    return model.prior_for(Sample(jnp.ones(()), 0 * variances, Dense.of(jnp.diag(variances))))[0]
+    return Draws(location, scale * (drawn_dofs / (drawn_dofs - 2))[..., None, None], table, drawn_dofs, dof is None)
 
 
 def _packed(table: ReturnsData) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from scipy import stats
 import mcalloc as mc
 from benchmarks.reference import bayes as reference_bayes
 from mcalloc.bayes.convergence import diagnose
+from mcalloc.bayes.student_t import DOF_GRID
 
 BELIEF = (np.array([0.5, -0.5]), 3.0, np.array([[2.0, 0.5], [0.5, 1.0]]), 8.0)
 PRIOR = mc.NIW(*BELIEF)
@@ -94,8 +95,6 @@ def with_gaps(rows):
 
 def test_the_student_t_sampler_is_calibrated():
     """If the truth comes from the prior, its rank among posterior draws is uniform."""
-    from mcalloc.studies.posterior.student_t import DOF_GRID
-
     rng, ranks = np.random.default_rng(0), []
     for seed in range(250):
         scale, dof = stats.invwishart.rvs(BELIEF[3], BELIEF[3] * BELIEF[2], random_state=rng), rng.choice(DOF_GRID)
