@@ -34,7 +34,7 @@ from .markets.bootstrap import BootstrapMarket as BootstrapMarket
 from .markets.gaussian import GaussianMarket as GaussianMarket
 from .markets.posterior import PosteriorMarket as PosteriorMarket
 from .markets.student_t import StudentTMarket as StudentTMarket
-from .report.comparison.run import compare as compare
+from .studies.compare.run import compare as compare
 from .rules.base import AbstractRule as AbstractRule
 from .rules.base import Allocation as Allocation
 from .rules.constraints import Group as Group

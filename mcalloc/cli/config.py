@@ -6,22 +6,17 @@ from typing import Any
 
 import mcalloc as mc
 from mcalloc.errors import InputError
-from mcalloc.report.comparison.options import NAMES, require_known
+from mcalloc.studies.compare.options import OPTIONS, require_known
 
-_NUMBER, _WORD = (int, float), (str,)
-_TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(NAMES, _NUMBER),
-    **dict.fromkeys(["rank_by", "risk_free_column", "risk_free_unit"], _WORD),
-    **dict.fromkeys(["kind", "unit", "field", "sheet", "decimal", "encoding"], _WORD),
-    **dict.fromkeys(["simulate", "long_only", "dayfirst"], (bool,)),
-    **dict.fromkeys(["asset_bounds", "groups", "market_weights"], (dict,)),
-    **dict.fromkeys(["bounds", "columns", "views"], (list,)),
-    "strategies": (list, dict, str),
-    "windows": (list, int),
-    "rebalance": (int, str),
-    "risk_free": _NUMBER + _WORD,
+_TYPE_NAMES = {
+    int: "a number",
+    float: "a number",
+    str: "text",
+    Path: "the name of a file",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
 }
-_TYPE_NAMES = {int: "a number", float: "a number", str: "text", bool: "true or false", list: "a list", dict: "a table"}
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -34,13 +29,14 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _options(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    require_known(options, NAMES, "key")
+    require_known(options, OPTIONS, "key")
     for key, value in options.items():
-        if type(value) not in _TYPES[key]:
-            expected = " or ".join(dict.fromkeys(_TYPE_NAMES[kind] for kind in _TYPES[key]))
-            raise InputError(f"{key} must be {expected}, not {value!r}")
-    if isinstance(options.get("risk_free"), str):
-        options["risk_free"] = folder / Path(options["risk_free"]).expanduser()
+        types = OPTIONS[key].types
+        if isinstance(value, str) and Path in types:
+            options[key] = folder / Path(value).expanduser()
+        elif type(value) not in types and not (isinstance(value, float) and int in types and value % 1 == 0):
+            expected = " or ".join(dict.fromkeys(_TYPE_NAMES[kind] for kind in types))
+            raise InputError(f"{key} must be {expected}, not {value!r}", option=key)
     if "groups" in options:
         options["groups"] = {
             name: mc.Group(**_fields(table, f"group {name!r}", ["members"], ["lower", "upper"]))

@@ -1,6 +1,6 @@
 """How values are written: rounded for readers, and whole but inert for spreadsheets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -42,15 +42,9 @@ def shown(value: Any, form: str | None = None) -> str:
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
-    """An apostrophe goes before any text that a spreadsheet would run as a formula."""
+    """An apostrophe goes before text that a spreadsheet would run. Excel needs the byte-order mark to read UTF-8."""
     inert = frame.apply(lambda column: column.map(_inert) if column.dtype.kind == "O" else column)
-    return inert.rename(columns=_inert).to_csv(index=False, lineterminator="\r\n").encode()
-
-
-def in_words(items: Iterable[Any]) -> str:
-    """A, B and C."""
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
+    return inert.rename(columns=_inert).to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
 
 
 def _inert(value: Any) -> Any:

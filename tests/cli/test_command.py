@@ -11,9 +11,8 @@ import pytest
 import mcalloc as mc
 from mcalloc import io
 from mcalloc.cli import main, process
-from mcalloc.cli.compare import with_flags
 from mcalloc.cli.config import read_config
-from mcalloc.report.comparison.options import NAMES
+from mcalloc.studies.compare.options import OPTIONS
 
 ROOT = Path(__file__).parents[2]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
@@ -43,7 +42,7 @@ def test_every_keyword_of_the_reader_has_a_flag(capsys):
         main(["compare", "--help"])
     text = capsys.readouterr().out
     for name in list(inspect.signature(mc.read_returns).parameters)[1:]:
-        assert name in NAMES and f"--{name.replace('_', '-')}" in text
+        assert name in OPTIONS and f"--{name.replace('_', '-')}" in text
 
 
 def test_compare_takes_a_config_and_flags_override_it(capsys, make_returns):
@@ -93,10 +92,10 @@ def test_an_error_is_one_line_and_writes_nothing(capsys, arguments, config, mess
     assert sorted(path.name for path in Path().iterdir()) == ["plan.toml", "returns.csv"]
 
 
-def test_advice_names_flags_but_leaves_the_users_words():
-    message = "data/risk_free.csv: 'cost_bps' is odd; set kind='price' or header_row=3, and leave out unit=."
-    expected = "data/risk_free.csv: 'cost_bps' is odd; set --kind price or --header-row 3, and leave out --unit."
-    assert with_flags(message) == expected
+def test_advice_names_flags_but_leaves_the_users_words(capsys):
+    assert main(["compare", "returns.csv", "--columns", "cost_bps", "kind='log'"]) == 1
+    message = capsys.readouterr().err
+    assert "cost_bps" in message and "kind='log'" in message and "--columns can name" in message
 
 
 def test_fetch_says_how_to_use_the_panels(monkeypatch, capsys):

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from mcalloc.report.comparison.catalogue import BENCHMARK
-from mcalloc.report.comparison.verdict import MEASURES, labels
 from mcalloc.report.document import Figure, Part, ReportTable, Section
 from mcalloc.studies import charts
+from mcalloc.studies.compare.names import EQUAL_WEIGHT
+from mcalloc.studies.compare.verdict import MEASURES, labels
 
 _CELL = ["strategy", "window"]
 _MOST_LINES = 7
@@ -51,14 +51,14 @@ def ranking(table: pd.DataFrame, by: str) -> Section:
 def against_benchmark(table: pd.DataFrame) -> Section:
     columns = [f"{measure}_{part}" for measure in MEASURES for part in ("diff", "p", "p_adjusted")]
     return Section(
-        f"Against {BENCHMARK}",
+        f"Against {EQUAL_WEIGHT}",
         [
-            f"{BENCHMARK} holds every asset equally and estimates nothing. A p-value is the chance of so large a gap "
+            f"{EQUAL_WEIGHT} holds every asset equally and estimates nothing. A p-value is the chance of so large a gap "
             "between equally good strategies. Read the adjusted ones, which allow for the number of comparisons.",
             ReportTable(
                 "against_equal_weight",
-                f"Each strategy less {BENCHMARK}, annualised.",
-                table.loc[table["strategy"] != BENCHMARK, [*_CELL, *columns]],
+                f"Each strategy less {EQUAL_WEIGHT}, annualised.",
+                table.loc[table["strategy"] != EQUAL_WEIGHT, [*_CELL, *columns]],
             ),
         ],
     )
@@ -67,7 +67,7 @@ def against_benchmark(table: pd.DataFrame) -> Section:
 def _leaders(table: pd.DataFrame) -> pd.DataFrame:
     """The best few strategies and 1/N, each on its best window."""
     best = table.assign(label=labels(table)).drop_duplicates("strategy")
-    is_benchmark = best["strategy"] == BENCHMARK
+    is_benchmark = best["strategy"] == EQUAL_WEIGHT
     return pd.concat([best[~is_benchmark].head(_MOST_LINES), best[is_benchmark]])
 
 
@@ -107,7 +107,7 @@ def trading(table: pd.DataFrame) -> Section:
     ]
     rows = table[table["window"] != "expanding"].astype({"window": int})
     if rows["window"].nunique() > 1:
-        if len(flat := rows[rows["strategy"] == BENCHMARK]) == 1:
+        if len(flat := rows[rows["strategy"] == EQUAL_WEIGHT]) == 1:
             rows = pd.concat([rows.drop(flat.index), *(flat.assign(window=w) for w in rows["window"].unique())])
         rows = _leaders(table)[["strategy"]].merge(rows).assign(percent=lambda x: 100 * x["volatility"])
         panes = [

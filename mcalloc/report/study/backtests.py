@@ -9,11 +9,12 @@ import pandas as pd
 
 import mcalloc as mc
 from mcalloc.io import Panel
-from mcalloc.report.cells import in_words, shown
+from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, EQUAL, LEDOIT_WOLF, RISK_AVERSION, SAMPLE, Setting
 from mcalloc.studies import charts
 from mcalloc.studies.backtesting.result import Backtest
+from mcalloc.studies.words import in_words
 
 Strategies = Mapping[str, mc.Strategy]
 

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc.report.cells import in_words, shown
+from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, LEDOIT_WOLF, SAMPLE, SCHAFER_STRIMMER, Setting
 from mcalloc.studies import charts
+from mcalloc.studies.words import in_words
 
 _SPECTRUM_SAMPLES, _SPECTRUM_ROWS = 1_000, 30
 _LOSS_SIZES = (20, 40, 80)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, option, spelling_options
 from mcalloc.io import read_returns
 from mcalloc.io.frames import as_dates, as_table
-from mcalloc.report.comparison.options import Options
 from mcalloc.studies.arguments import as_list
+from mcalloc.studies.compare.options import READING, Options
 
 
 class Inputs(NamedTuple):
@@ -20,13 +20,17 @@ class Inputs(NamedTuple):
     files: list[Path]
 
 
-def read_inputs(source: Any, options: Options, reading: dict[str, Any]) -> Inputs:
+def read_inputs(source: Any, options: Options) -> Inputs:
+    reading = options.given(READING)
     paths = source if isinstance(source, list | tuple) else [source]
     files = [Path(path).expanduser().absolute() for path in paths] if all(map(_is_path, paths)) else []
     rate, column = options.risk_free, options.risk_free_column
     among_assets = column is not None and rate is None
     if not _is_path(rate) and (options.risk_free_unit or (column is not None and not among_assets)):
-        raise InputError("risk_free_column= and risk_free_unit= describe a file: name it with risk_free=")
+        raise InputError(
+            f"{option('risk_free_column')} and {option('risk_free_unit')} describe a file: "
+            f"name it with {option('risk_free')}"
+        )
     if files:
         if among_assets and reading.get("columns"):
             reading = reading | {"columns": [*as_list(reading["columns"], "columns"), column]}
@@ -40,7 +44,7 @@ def read_inputs(source: Any, options: Options, reading: dict[str, Any]) -> Input
 
     if among_assets:
         if column not in returns:
-            raise InputError(f"there is no column {column!r} for risk_free_column=")
+            raise InputError(f"there is no column {column!r} for {option('risk_free_column')}")
         rate = returns.pop(column)
         notes.append(f"The column {column} is the risk-free rate, and not an asset.")
     elif _is_path(rate):
@@ -63,11 +67,9 @@ def _is_path(value: Any) -> bool:
 
 
 def _read_rates(path: Any, options: Options) -> pd.DataFrame:
-    try:
+    own = {"unit": "risk_free_unit", "columns": "risk_free_column"}
+    with spelling_options(lambda spell, name, value: spell(own.get(name, name), value)):
         rates = read_returns(path, "simple", options.risk_free_unit, columns=options.risk_free_column)
-    except InputError as error:
-        message = str(error).replace("unit=", "risk_free_unit=").replace("columns=", "risk_free_column=")
-        raise InputError(message) from None
     if rates.shape[1] > 1:
-        raise InputError(f"{path} has several columns: name the rate's with risk_free_column=")
+        raise InputError(f"{path} has several columns: name the rate's with {option('risk_free_column')}")
     return rates

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from mcalloc.report.cells import in_words
-from mcalloc.report.comparison.catalogue import BENCHMARK
+from mcalloc.studies.compare.names import EQUAL_WEIGHT
+from mcalloc.studies.words import in_words
 
 MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility"}
 SIGNIFICANCE = 0.05
@@ -17,8 +17,8 @@ def labels(table: pd.DataFrame) -> pd.Series:
 
 def verdict(table: pd.DataFrame, by: str) -> str:
     ranked = table.assign(label=labels(table)).dropna(subset="p_against_best")
-    if (ranked["strategy"] == BENCHMARK).all():
-        return f"There is no winner: every strategy but {BENCHMARK} failed or was ruined."
+    if (ranked["strategy"] == EQUAL_WEIGHT).all():
+        return f"There is no winner: every strategy but {EQUAL_WEIGHT} failed or was ruined."
     best, n_tied = ranked.iloc[0], ranked["tied_with_best"].sum() - 1
     figure = f"lowest volatility, {best[by]:.1%}" if by == "volatility" else f"highest Sharpe ratio, {best[by]:.2f}"
     if n_tied:
@@ -30,10 +30,10 @@ def verdict(table: pd.DataFrame, by: str) -> str:
 
 
 def benchmark_verdict(table: pd.DataFrame) -> str:
-    rivals, counts = table[table["strategy"] != BENCHMARK], []
+    rivals, counts = table[table["strategy"] != EQUAL_WEIGHT], []
     for measure, name in MEASURES.items():
         gaps = rivals.loc[rivals[f"{measure}_p_adjusted"] <= SIGNIFICANCE, f"{measure}_diff"]
         sides = {"higher": (gaps > 0).sum(), "lower": (gaps < 0).sum()}
         found = [f"{side} in {count} of {len(rivals)}" for side, count in sides.items() if count]
         counts.append(f"the {name} is clearly {in_words(found)}" if found else f"the {name} never clearly differs")
-    return f"Against {BENCHMARK}, {', and '.join(counts)}."
+    return f"Against {EQUAL_WEIGHT}, {', and '.join(counts)}."

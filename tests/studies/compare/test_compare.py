@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
-from mcalloc.report.comparison.catalogue import TERMS, build_strategies
-from mcalloc.report.comparison.options import Options, default_strategies, default_windows
-from mcalloc.report.comparison.simulation import _complete_block
-from mcalloc.report.comparison.verdict import verdict
+from mcalloc.studies.compare.defaults import default_strategies, default_windows
+from mcalloc.studies.compare.names import TERMS
+from mcalloc.studies.compare.options import Options
+from mcalloc.studies.compare.simulation import _complete_block
+from mcalloc.studies.compare.strategies import build_strategies
+from mcalloc.studies.compare.verdict import verdict
 
 NAMES = ["<script>", "=SUM(A1)", "$x^$", "plain"]
 
@@ -103,7 +105,7 @@ def test_the_sample_covariance_is_left_out_where_it_cannot_work():
 
 
 def test_every_short_name_builds():
-    names = [name + "=1" * (0 not in term.n_numbers) for name, term in TERMS.items()]
+    names = [name + "=1" * term.value.startswith("=") for name, term in TERMS.items()]
     built = build_strategies(Options(names, market_weights=[1, 1, 1, 1]), NAMES)
     assert list(built) == [*names, "1/N"]
     combined, _ = build_strategies(Options("mean-variance=3+james-stein+oas+blend=0.2"), NAMES).values()

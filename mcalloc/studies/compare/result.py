@@ -4,18 +4,17 @@ import dataclasses
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mcalloc.report.cells import as_text
-from mcalloc.report.comparison import sections
-from mcalloc.report.comparison.verdict import verdict
-from mcalloc.report.document import Report, Section
-from mcalloc.report.output import Destination
-from mcalloc.report.page import PAGE, as_files
 from mcalloc.studies.backtesting.result import Backtest
+from mcalloc.studies.compare.simulation import Simulation
+from mcalloc.studies.compare.verdict import verdict
 from mcalloc.studies.result import Result
+
+if TYPE_CHECKING:
+    from mcalloc.report.document import Report
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -27,7 +26,7 @@ class Comparison(Result):
     weights: pd.DataFrame
     rank_by: str
     notes: list[str]
-    _simulation: Section | None
+    simulation: Simulation | None
     _inputs: list[Path]
 
     def summary(self) -> pd.DataFrame:
@@ -49,29 +48,25 @@ class Comparison(Result):
         return {table.name: table.frame.copy() for section in self.report.sections for table in section.tables}
 
     @functools.cached_property
-    def report(self) -> Report:
-        table, by = self._summary, self.rank_by
-        parts = [
-            sections.ranking(table, by),
-            Section("What was read and assumed", [self.notes]),
-            sections.against_benchmark(table),
-            sections.wealth(table, self.backtest.paths()),
-            sections.trading(table),
-            sections.failures(table),
-            sections.weights(table, self.weights),
-            self._simulation,
-        ]
-        return Report("Which strategy is really better?", self.verdict, [part for part in parts if part])
+    def report(self) -> "Report":
+        from mcalloc.report.comparison.report import report_of
+
+        return report_of(self)
 
     def plot(self, ax: Any = None) -> Any:
         """The ranking, with 95% intervals."""
+        from mcalloc.report.comparison import sections
+
         return sections.ranking_chart(self._summary, self.rank_by, ax)
 
     def write(self, folder: str | os.PathLike) -> Path:
         """Save the page, tables and figures in place of any earlier run's, and return the page's path."""
+        from mcalloc.report.output import Destination
+        from mcalloc.report.page import PAGE, as_files
+
         destination = Destination(folder, self._inputs)
         destination.publish(as_files(self.report))
         return destination.folder / PAGE
 
     def _preview(self) -> pd.DataFrame:
-        return as_text(sections.ranking_excerpt(self._summary, self.rank_by))
+        return self.report.sections[0].tables[0].text

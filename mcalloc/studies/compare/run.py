@@ -1,32 +1,22 @@
 """The `compare` function."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc.core.settings import scalar_setting, whole_number
-from mcalloc.errors import InputError
-from mcalloc.io.calendar import infer_periods_per_year
-from mcalloc.report.cells import in_words
-from mcalloc.report.comparison.catalogue import BENCHMARK, OPTIMISERS, build_strategies
-from mcalloc.report.comparison.inputs import read_inputs
-from mcalloc.report.comparison.options import (
-    NAMES,
-    READING,
-    Options,
-    default_strategies,
-    default_windows,
-    require_known,
-)
-from mcalloc.report.comparison.result import Comparison
-from mcalloc.report.comparison.simulation import simulate
-from mcalloc.studies.arguments import as_list, key_of
+from mcalloc.rules.optimisers import AbstractOptimiser
+from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting.result import Backtest
-
-_DAILY = 200  # periods a year, at least
+from mcalloc.studies.compare.defaults import with_defaults
+from mcalloc.studies.compare.inputs import read_inputs
+from mcalloc.studies.compare.names import EQUAL_WEIGHT
+from mcalloc.studies.compare.options import LIMITS, OPTIONS, Options, describe, require_known
+from mcalloc.studies.compare.result import Comparison
+from mcalloc.studies.compare.simulation import simulate
+from mcalloc.studies.compare.strategies import build_strategies
+from mcalloc.studies.words import in_words
 
 
 def compare(returns: Any, strategies: Any = None, windows: Any = None, **options: Any) -> Comparison:
@@ -34,19 +24,15 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
 
     Args:
         returns: a table of simple returns as fractions, or the path of one file or several.
-        strategies: short names such as "max-sharpe+ledoit-wolf", or a dict of them, of estimators or of `Strategy`s.
-            By default, minimum variance on up to five covariance estimators.
-        windows: numbers of periods, or "expanding". By default up to three that suit the data.
-        options: `rank_by`, `risk_aversion`, `simulate` and `seed`; the constraints `long_only`, `bounds`,
-            `asset_bounds`, `groups`, `max_leverage` and `turnover_penalty`; `market_weights` and `views` for
-            Black-Litterman; `rebalance`, `cost_bps`, `delisting_return`, `periods_per_year` and `risk_free` (also a
-            path, with `risk_free_column` and `risk_free_unit`); and the keywords of `read_returns`.
+        {options}
+
+    Example:
+        `compare("prices.csv", ["sample", "ledoit-wolf"], windows=[60, 120], long_only=True).write("comparison")`
     """
-    require_known(options, NAMES, "option")
-    reading = {name: options.pop(name) for name in READING if name in options}
+    require_known(options, OPTIONS, "option")
     asked = Options(strategies, windows, **options)
-    returns, risk_free, notes, files = read_inputs(returns, asked, reading)
-    chosen = _with_defaults(asked, returns)
+    returns, risk_free, notes, files = read_inputs(returns, asked)
+    chosen = with_defaults(asked, returns)
     named = build_strategies(chosen, list(returns))
     only_risk = all(isinstance(strategy.rule, mc.MinVariance | mc.EqualWeight) for strategy in named.values())
     rank_by = key_of(chosen.rank_by or ("volatility" if only_risk else "sharpe"), ("sharpe", "volatility"), "rank_by=")
@@ -64,7 +50,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
     excess = returns.sub(backtest.risk_free, axis="index")
     summary = _summary(backtest, chosen, rank_by, is_ragged=bool(returns.isna().any(axis=None)))
     # Best first and 1/N last, as in the other charts, so that each strategy keeps its colour.
-    in_order = {name: named[name] for name in sorted(summary["strategy"], key=lambda name: name == BENCHMARK)}
+    in_order = {name: named[name] for name in sorted(summary["strategy"], key=lambda name: name == EQUAL_WEIGHT)}
     return Comparison(
         backtest,
         summary,
@@ -76,25 +62,9 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
     )
 
 
-def _with_defaults(options: Options, returns: pd.DataFrame) -> Options:
-    scalar_setting(options.risk_aversion, "risk_aversion=", above=0)
-    whole_number(options.seed, "seed=", least=0)
-    per_year = infer_periods_per_year(returns.index) if options.periods_per_year is None else options.periods_per_year
-    if per_year is None:
-        raise InputError("the dates do not show how many periods make a year: say so with periods_per_year=")
-    per_year = float(scalar_setting(per_year, "periods_per_year=", above=0))
-    n_periods, n_assets = len(returns), int(returns.count(axis="columns").max())
-    windows = default_windows(n_periods, n_assets, per_year) if options.windows is None else options.windows
-    windows = as_list(windows, "windows=")
-    if not (fixed := [whole_number(w, "each of windows=", least=2) for w in windows if w != "expanding"]):
-        raise InputError("an expanding window starts from the longest fixed one: add a number to windows=")
-    is_daily = per_year >= _DAILY and isinstance(returns.index, pd.DatetimeIndex)
-    return dataclasses.replace(
-        options,
-        strategies=default_strategies(n_assets, max(fixed)) if options.strategies is None else options.strategies,
-        windows=sorted(fixed) + ["expanding"] * ("expanding" in windows),
-        rebalance=("monthly" if is_daily else 1) if options.rebalance is None else options.rebalance,
-        periods_per_year=per_year,
+if compare.__doc__:
+    compare.__doc__ = compare.__doc__.format(
+        options="\n        ".join(f"{name}: {describe(name)}." for name in OPTIONS)
     )
 
 
@@ -103,10 +73,10 @@ def _summary(backtest: Backtest, options: Options, rank_by: Any, *, is_ragged: b
     table = backtest.summary(options.risk_aversion)
     ranking = backtest.ranking(rank_by, seed=options.seed).drop(columns=rank_by)
     table = table.merge(ranking.reset_index(names="rank"), how="left").sort_values("rank", kind="stable")
-    table = table.merge(backtest.compare(BENCHMARK, options.seed), how="left").drop(columns="rank")
+    table = table.merge(backtest.compare(EQUAL_WEIGHT, options.seed), how="left").drop(columns="rank")
     if not is_ragged:
         # With every asset always there, 1/N is one portfolio whatever the window.
-        table = table[(table["strategy"] != BENCHMARK) | (table["window"] == options.windows[0])]
+        table = table[(table["strategy"] != EQUAL_WEIGHT) | (table["window"] == options.windows[0])]
     return table.assign(tied_with_best=table["tied_with_best"].eq(True)).reset_index(drop=True)
 
 
@@ -120,7 +90,7 @@ def _weights_now(returns: pd.DataFrame, rates: np.ndarray, strategies: Any, wind
 
 def _assumptions(options: Options, strategies: dict[str, mc.Strategy], backtest: Backtest) -> list[str]:
     every = "every period" if options.rebalance == 1 else f"every {options.rebalance} periods"
-    n_scored = len(backtest.returns(BENCHMARK, options.windows[0]))
+    n_scored = len(backtest.returns(EQUAL_WEIGHT, options.windows[0]))
     notes = [
         f"Windows, in periods: {in_words(options.windows)}. All are scored on the last {n_scored:,} periods, "
         f"annualised at {options.periods_per_year:g} a year.",
@@ -131,9 +101,9 @@ def _assumptions(options: Options, strategies: dict[str, mc.Strategy], backtest:
     ]
     if not isinstance(options.strategies, dict):
         notes.append("A strategy that names no rule is minimum variance.")
-        notes += ["Weights have no limits, so short sales are allowed."] * (not options.constraints())
-    if limits := options.constraints():
-        free = [name for name, strategy in strategies.items() if not isinstance(strategy.rule, OPTIMISERS)]
+        notes += ["Weights have no limits, so short sales are allowed."] * (not options.given(LIMITS))
+    if limits := options.given(LIMITS):
+        free = [name for name, strategy in strategies.items() if not isinstance(strategy.rule, AbstractOptimiser)]
         stated = "; ".join(_in_short(name, value) for name, value in limits.items())
         notes.append(f"Constraints: {stated}. They bind optimisers, so {in_words(free)} may break them.")
     if options.turnover_penalty is not None:
