@@ -53,8 +53,8 @@ def against_benchmark(table: pd.DataFrame) -> Section:
     return Section(
         f"Against {EQUAL_WEIGHT}",
         [
-            f"{EQUAL_WEIGHT} holds every asset equally and estimates nothing. A p-value is the chance of so large a gap "
-            "between equally good strategies. Read the adjusted ones, which allow for the number of comparisons.",
+            f"{EQUAL_WEIGHT} holds every asset equally and estimates nothing. A p-value is the chance of so large "
+            "a gap between equally good strategies. Read the adjusted ones, which allow for how many were tried.",
             ReportTable(
                 "against_equal_weight",
                 f"Each strategy less {EQUAL_WEIGHT}, annualised.",

@@ -1,5 +1,7 @@
 """The options of `compare`. Its keywords, docstring, flags and TOML keys all come from this one table."""
 
+# ruff: noqa: RUF009 (_option returns a dataclass field)
+
 import dataclasses
 import difflib
 from collections.abc import Collection, Iterable, Mapping
@@ -99,6 +101,12 @@ class Options:
     dayfirst: Any = _option(READING, "whether 01/02/2024 is in February", (bool,))
     decimal: Any = _option(READING, "the decimal mark: . or ,", (str,), "MARK", choices=(".", ","))
     encoding: Any = _option(READING, "the encoding of text files (default: utf-8)", (str,), "NAME")
+    jumps: Any = _option(
+        READING,
+        "a price that moves about a hundredfold is a change of unit (rescale) or a real move (keep)",
+        (str,),
+        choices=("rescale", "keep"),
+    )
 
     def given(self, group: str) -> dict[str, Any]:
         """The options of one group that were set."""
