@@ -17,6 +17,7 @@ from .estimators.black_litterman import View as View
 from .estimators.constant_correlation import ConstantCorrelation as ConstantCorrelation
 from .estimators.exponential import Exponential as Exponential
 from .estimators.factor_model import FactorModel as FactorModel
+from .estimators.forecast import Forecast as Forecast
 from .estimators.james_stein import JamesStein as JamesStein
 from .estimators.ledoit_wolf import LedoitWolf as LedoitWolf
 from .estimators.moments import Moments as Moments

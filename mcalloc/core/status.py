@@ -21,6 +21,11 @@ class Status(enum.IntEnum):
     EXTERNAL_ERROR = 10
     NOT_STATIONARY = 11
     TURNOVER_CAP = 12
+    NO_FORECAST = 13
+    NO_MARKET_WEIGHT = 14
+    NO_FACTOR_RETURN = 15
+    COLLINEAR_FACTORS = 16
+    UNBOUNDED = 17
 
     @property
     def message(self) -> str:
@@ -50,6 +55,14 @@ _MESSAGES = {
     Status.EXTERNAL_ERROR: "the external function gave no weights",
     Status.NOT_STATIONARY: "the fitted volatility process is not stationary: use more observations",
     Status.TURNOVER_CAP: "no trade within max_turnover meets the other constraints: raise the cap",
+    Status.NO_FORECAST: "a listed asset has no forecast at that date: give it one, or leave it out of the universe",
+    Status.NO_MARKET_WEIGHT: "a listed asset has no market weight at that date, or their sum is not positive",
+    Status.NO_FACTOR_RETURN: "a factor has no return on some date of the window: fill the gap, or start later",
+    Status.COLLINEAR_FACTORS: "a factor is constant over the window, or is a mix of the others: drop it",
+    Status.UNBOUNDED: (
+        "the risk has no minimum, as some long-short position gains in even the worst scenarios: "
+        "bound the weights, or use more observations"
+    ),
 }
 
 

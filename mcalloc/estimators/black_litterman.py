@@ -10,7 +10,7 @@ from mcalloc.core.arrays import Parameter, diagonal, diagonal_matrix
 from mcalloc.core.component import Component
 from mcalloc.core.labels import bare
 from mcalloc.core.settings import array_setting, check_length, is_known, require_kind, scalar_setting
-from mcalloc.core.status import Status, fail_if
+from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractMean, Fit
 from mcalloc.linalg import solve
@@ -42,8 +42,16 @@ class View(Component):
 class BlackLitterman(AbstractMean):
     """The equilibrium mean π = δΣw, moved towards the views: π + τΣP'(τPΣP' + Ω)⁻¹(q − Pπ).
 
-    `market_weights` may be market values, as they are scaled to sum to 1. The sample mean is not used.
-    A view on an asset that is not listed at a date is left out at that date.
+    The sample mean is not used. A view on an asset that is not listed at a date is left out at that date.
+
+    Args:
+        market_weights: weights or market values by asset, fixed or `Dated`. They are scaled to sum to 1.
+        views: any number of `View`s.
+        risk_aversion: δ, in the data's units.
+        tau: τ, the uncertainty of the equilibrium mean as a share of Σ.
+
+    Example:
+        `BlackLitterman(Dated(market_values), [View("A", 0.01)])`
     """
 
     market_weights: Parameter
@@ -68,10 +76,11 @@ class BlackLitterman(AbstractMean):
         check_length(self.market_weights, "market_weights", assets)
 
     def mean(self, sample: Sample) -> Fit:
-        weights = self.market_weights * sample.ones
+        weights = jnp.where(sample.ones > 0, self.market_weights, 0)
+        status = fail_if(~(weights.sum() > 0), Status.NO_MARKET_WEIGHT)
         equilibrium = self.risk_aversion * sample.cov @ weights / weights.sum()
         if not self.views:
-            return Fit(equilibrium)
+            return Fit(equilibrium, status=status)
         portfolios = jnp.stack([view.portfolio for view in self.views])
         usable = jnp.abs(portfolios) @ (1 - sample.ones) == 0
         portfolios = jnp.where(usable[:, None], portfolios, 0)
@@ -85,4 +94,5 @@ class BlackLitterman(AbstractMean):
         )
         view_errors = jnp.stack([view.value for view in self.views]) - portfolios @ equilibrium
         tilts = solve(prior + diagonal_matrix(jnp.where(usable, omega, 1)), view_errors)
-        return Fit(equilibrium + tilts @ tau_p_sigma, status=fail_if(jnp.isnan(tilts[0]), Status.SINGULAR))
+        status = first_failure(status, fail_if(jnp.isnan(tilts[0]), Status.SINGULAR))
+        return Fit(equilibrium + tilts @ tau_p_sigma, status=status)
