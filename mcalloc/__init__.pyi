@@ -31,6 +31,7 @@ from .estimators.schafer_strimmer import SchaferStrimmer as SchaferStrimmer
 from .estimators.single_factor import SingleFactor as SingleFactor
 from .io import load_panels as load_panels
 from .io import read_returns as read_returns
+from .markets.base import AbstractMarket as AbstractMarket
 from .markets.bootstrap import BootstrapMarket as BootstrapMarket
 from .markets.gaussian import GaussianMarket as GaussianMarket
 from .markets.posterior import PosteriorMarket as PosteriorMarket

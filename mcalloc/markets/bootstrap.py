@@ -4,25 +4,33 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from mcalloc.core.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import array_setting, mean_and_cov, scalar_setting
 from mcalloc.errors import InputError
-from mcalloc.io.frames import as_table
-from mcalloc.markets.base import AbstractMomentMarket, World
+from mcalloc.estimators.moments import Moments
+from mcalloc.markets.built_in import AbstractStillMarket, fitting
+from mcalloc.markets.world import Count, StillWorld, by_row
+from mcalloc.sample import rows_per_chunk
 
 
-class BootstrapWorld(World):
+class BootstrapWorld(StillWorld):
     mean: Vector
     cov: Matrix
     history: Returns
     block_length: Scalar
 
-    def rows(self, rng: Rng, count: int, cursor: Integer) -> tuple[Returns, Integer]:
+    def start(self) -> Integer:
+        """The state is the number of the last row drawn."""
+        return jnp.int32(-1)
+
+    def rows(self, rng: Rng, first: Count, count: int, cursor: Integer) -> tuple[Returns, Integer]:
         length, step = len(self.history), jnp.arange(count, dtype=jnp.int32)
-        jumps = (rng.fold(0).uniform((count,)) * self.block_length < 1) | ((step == 0) & (cursor < 0))
-        landings = (rng.fold(1).uniform((count,)) * length).astype(jnp.int32)
+        noise = by_row(lambda pair: pair.uniform((2, 2)), rng, first, count)
+        jumps = (noise[:, 0] * self.block_length < 1) | ((step == 0) & (cursor < 0))
+        landings = (noise[:, 1] * length).astype(jnp.int32)
         # Each row continues from the latest jump at or before it, or else from the chunk before.
         latest = jnp.where(jumps[:, None] & (step[:, None] <= step[None, :]), step[:, None], -1).max(axis=0)
         offsets = jnp.where(step[:, None] == latest[None, :], (landings - step)[:, None], 0).sum(
@@ -33,21 +41,27 @@ class BootstrapWorld(World):
 
     def anchor(self, rng: Rng) -> Vector:
         # A resample can make a column constant, and sums about its first row then show that exactly.
-        return self.rows(rng, 1, jnp.int32(-1))[0][0]
+        return self.rows(rng, 0, 1, self.start())[0][0]
+
+    def path(self, rng: Rng, n_obs: int) -> tuple[Returns, Moments]:
+        # In chunks, since `rows` takes time quadratic in their number.
+        chunk = rows_per_chunk(len(self.mean))
+        firsts = jnp.arange(0, n_obs, chunk, dtype=jnp.int32)
+        _, rows = lax.scan(lambda cursor, first: self.rows(rng, first, chunk, cursor)[::-1], self.start(), firsts)
+        return rows.reshape(-1, len(self.mean))[:n_obs], self.truth()
 
 
-class BootstrapMarket(AbstractMomentMarket):
+class BootstrapMarket(AbstractStillMarket):
     """Runs of consecutive rows of a history, so tails and volatility clustering are its own.
 
     Runs average `block_length` rows, by default the cube root of T, and wrap around at the end. The
     truth is the history's sample moments.
     """
 
-    history: Parameter
     block_length: Parameter
 
     def __init__(self, returns: Any, block_length: Any = None) -> None:
-        table = as_table(returns)
+        table = fitting().as_table(returns)
         n_periods, n_assets = table.values.shape
         if n_periods <= n_assets:
             raise InputError(
@@ -66,10 +80,13 @@ class BootstrapMarket(AbstractMomentMarket):
         return cls(returns, block_length)
 
     @property
-    def description(self) -> str:
+    def summary(self) -> str:
         return (
             f"a bootstrap of {self.origin} in runs of about {self.block_length:g}, whose sample moments are the truth"
         )
 
-    def world(self, rng: Rng) -> BootstrapWorld:
+    def _host_only(self) -> dict[str, Any]:
+        return {"origin": ""}
+
+    def still_world(self) -> BootstrapWorld:
         return BootstrapWorld(self._mean, self._cov, self.history, self.block_length)

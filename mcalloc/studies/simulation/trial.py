@@ -19,8 +19,10 @@ from mcalloc.core.rng import Rng
 from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.estimators.moments import Moments
 from mcalloc.io.frames import MAX_PERIODS
-from mcalloc.markets.base import ROWS_KEPT, AbstractMarket, World
+from mcalloc.markets.base import AbstractMarket
+from mcalloc.markets.world import World
 from mcalloc.sample import Needs, Sample
+from mcalloc.sample.plan import Form, SamplePlan, plan_sample
 from mcalloc.studies.arguments import as_list, rng_from
 
 # Limits on what one trial does. Places that it leaves unused still cost a little.
@@ -50,7 +52,7 @@ class Trial(engine.Task):
     score: Score
     rng: Rng
     sizes: Parameter  # padded with zeros; or one Python int, and so part of the compilation, for exact rows
-    keeps_rows: bool = eqx.field(static=True)
+    plan: SamplePlan = eqx.field(static=True)
 
     def start(self) -> Any:
         def setting(rng: Rng) -> tuple[World, Any]:
@@ -62,12 +64,13 @@ class Trial(engine.Task):
         def repetition(index: Integer, _: None) -> tuple[Array, Array]:
             rng = self.rng.fold(index)
             world, reference = shared or setting(rng.fold(0))
-            sample = world.samples(
-                rng.fold(1),
-                requirements_of(self.score, n_assets=len(world.mean)).needs,
-                self.sizes.max() if self.keeps_rows else None,
-            )
-            return self._at_each_size(lambda n_obs: self.score(sample(n_obs), world.truth(), reference))
+            samples = world.samples(rng.fold(1), self.plan, jnp.max(self.sizes))
+
+            def scored(n_obs: Any) -> tuple[Array, Array]:
+                sample, truth = samples(n_obs)
+                return self.score(sample, truth, self.score.reference(truth) if self.market.moving else reference)
+
+            return self._at_each_size(scored)
 
         return repetition
 
@@ -96,7 +99,7 @@ class Simulation:
     def of(cls, market: Any, seed: Any) -> "Simulation":
         require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)")
         assets = market.assets
-        return cls(market.bind(assets), assets, market.description, rng_from(seed))
+        return cls(market.bind(assets).canonical(len(assets)), assets, market.description, rng_from(seed))
 
     def draws_rows(self, score: Score) -> bool:
         return requirements_of(score, n_assets=len(self.assets)).needs > Needs.MOMENTS or not self.market.gaussian
@@ -114,14 +117,16 @@ class Simulation:
         if exact:
             floats = 128 * settings.n_threads * max(sizes) * n_assets
             engine.require_memory(floats, "exact rows", "use fewer observations, or Needs.AVERAGES")
-        keeps_rows = draws_rows and not exact and not settings.gpu_layout and max(sizes) <= ROWS_KEPT
-        shares = keeps_rows or not draws_rows
+        required = requirements_of(score, n_assets=n_assets)
+        source: Any = "gaussian market" if self.market.gaussian else "market"
+        plan = plan_sample(required, source, max(sizes), n_assets, gpu_layout=settings.gpu_layout)
+        shares = plan.form in (Form.KEPT_ROWS, Form.WISHART)
         together = int(np.clip(_MOST_RESULTS // score.n_columns, 1, _MOST_SIZES)) if shares else 1
         jobs = []
         for start in range(0, len(sizes), together):
             group = sizes[start : start + together]
             padded = np.pad(np.array(group, np.int32), (0, together - len(group)))
-            trial = Trial(self.market, score, self.rng, group[0] if exact else padded, keeps_rows)
+            trial = Trial(self.market, score, self.rng, group[0] if exact else padded, plan)
             work = (n_assets + 10) ** 2 * (sum(group) * draws_rows + len(group) * n_assets) * (1 + score.n_columns)
             jobs.append(engine.Job(trial, n_reps, n_assets, work, 2 * together * score.n_columns, first=first))
         return engine.tally(jobs, "simulating", keep_draws=keep_draws)
