@@ -40,6 +40,7 @@ from .studies.compare.run import compare as compare
 from .rules.base import AbstractRule as AbstractRule
 from .rules.base import Allocation as Allocation
 from .rules.constraints import Group as Group
+from .rules.diversification import MaxDiversification as MaxDiversification
 from .rules.equal_risk import EqualRiskContribution as EqualRiskContribution
 from .rules.heuristics import Blend as Blend
 from .rules.heuristics import EqualWeight as EqualWeight
@@ -48,6 +49,8 @@ from .rules.optimisers import MaxSharpe as MaxSharpe
 from .rules.optimisers import MeanVariance as MeanVariance
 from .rules.optimisers import MinVariance as MinVariance
 from .rules.optimisers import TargetReturn as TargetReturn
+from .rules.target_risk import TargetRisk as TargetRisk
+from .rules.target_risk import VolatilityTarget as VolatilityTarget
 from .sample import Needs as Needs
 from .sample import Sample as Sample
 from .strategy import Decision as Decision

@@ -26,6 +26,8 @@ class Status(enum.IntEnum):
     NO_FACTOR_RETURN = 15
     COLLINEAR_FACTORS = 16
     UNBOUNDED = 17
+    NO_BENCHMARK = 18
+    NO_RISK_BUDGET = 19
 
     @property
     def message(self) -> str:
@@ -63,6 +65,8 @@ _MESSAGES = {
         "the risk has no minimum, as some long-short position gains in even the worst scenarios: "
         "bound the weights, or use more observations"
     ),
+    Status.NO_BENCHMARK: "the benchmark's weights on the assets listed at that date do not have a positive sum",
+    Status.NO_RISK_BUDGET: "no asset listed at that date has a positive risk budget",
 }
 
 

@@ -19,4 +19,4 @@ def test_a_problem_on_which_block_pivoting_cycles(x64, monkeypatch):
 
     # There are only 32 faces.
     monkeypatch.setattr(search, "_BLOCK_TRIES", 200)
-    assert not jax.jit(search._pivot_in_blocks)(problem, guess)[2]
+    assert jax.jit(search.search)(problem, guess).solves > 200

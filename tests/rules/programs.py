@@ -35,7 +35,7 @@ class Case(NamedTuple):
     target: Any
 
 
-def checked_allocate(name, case, *, plain=False):
+def allocation(name, case, *, plain=False):
     """mcalloc's answer. With `plain` it is told of the bounds alone, which is a different program."""
     settings = {"bounds": (case.lower, case.upper)}
     if not plain:
@@ -46,7 +46,7 @@ def checked_allocate(name, case, *, plain=False):
         settings |= {"groups": groups, "max_leverage": case.max_leverage, "turnover_penalty": case.penalty}
     first = {"MeanVariance": [case.risk_aversion], "TargetReturn": [case.target]}.get(name, [])
     moments = mc.Moments(case.mean, Dense.of(case.cov, case.ones))
-    return getattr(mc, name)(*first, **settings).checked_allocate(moments, mc.Position(case.holdings, case.guess))
+    return getattr(mc, name)(*first, **settings).checked_allocate(moments.at(mc.Position(case.holdings, case.guess)))
 
 
 def stacked(cases):

@@ -5,17 +5,20 @@ cycle. So it gets a fixed number of tries, and a primal active-set method finish
 one changes a single level at a time and never raises the objective.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
-from mcalloc.core.arrays import Flag, Integer, Vector, choose
+from mcalloc.core.arrays import Flag, Integer, Vector, choose, repeat
 from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.linalg.qp.problem import Face, Levels, Problem
+
+Inputs = TypeVar("Inputs")
 
 _BLOCK_TRIES = 12
 _STALLS_BEFORE_BLANDS_RULE = 8
@@ -25,6 +28,7 @@ class Solution(NamedTuple):
     weights: Vector
     face: Face
     status: Integer
+    solves: Integer
 
 
 def minimise(problem: Problem, guess: Vector) -> tuple[Vector, Integer]:
@@ -34,44 +38,96 @@ def minimise(problem: Problem, guess: Vector) -> tuple[Vector, Integer]:
 
 
 def weights_on(problem: Problem, face: Face) -> Vector:
-    return problem.solve_on(face)[0][: problem.size]
+    """The best weights on a face. A `while` loop has no reverse-mode derivative, so this counts its loop."""
+    return problem.solve_on(face, functools.partial(lax.fori_loop, 0))[0][: problem.size]
 
 
-def differentiable(formula: Callable[[Problem, Face], Vector], problem: Problem, face: Face, weights: Vector) -> Vector:
-    """`weights`, with the derivative of the formula that gives them on their face."""
+def differentiable(formula: Callable[[Inputs, Face], Vector], inputs: Inputs, face: Face, weights: Vector) -> Vector:
+    """`weights`, with the derivative of the formula that gives them on their face.
+
+    `inputs` is a problem, or a tuple that starts with one.
+    """
 
     @jax.custom_jvp
-    def known(problem: Problem, face: Face, weights: Vector) -> Vector:
+    def known(inputs: Inputs, face: Face, weights: Vector) -> Vector:
         return weights
 
     @known.defjvp
     def known_jvp(primals: Any, tangents: Any) -> tuple[Vector, Vector]:
-        problem, face, _ = primals
-        return jax.jvp(lambda p: formula(p, p.attached(face)), (problem,), (tangents[0],))
+        inputs, face, _ = primals
 
-    return known(problem, face, weights)
+        def on_face(moved: Any) -> Vector:
+            return formula(moved, (moved[0] if isinstance(moved, tuple) else moved).attached(face))
+
+        return jax.jvp(on_face, (inputs,), (tangents[0],))
+
+    return known(inputs, face, weights)
+
+
+class _State(NamedTuple):
+    solves: Integer
+    levels: Levels
+    face: Face
+    released: Bool[Array, " levels"]  # by the step before
+    settled: Bool[Array, " levels"]  # released in vain at this point: its gain was rounding error
+    stalls: Integer
+    done: Flag
+    stop: Flag
 
 
 def search(problem: Problem, guess: Vector) -> Solution:
-    levels, face, done = _pivot_in_blocks(problem, guess)
-    levels, face = choose(done, (levels, face), _start(problem, levels[: problem.size]))
-    levels, face, done = _descend(problem, levels, face, done)
+    """Both phases run in one loop, so the solve, which is most of the compile time, is traced once."""
+    n, none = problem.size, jnp.zeros(len(problem.floor), bool)
+
+    def run_phase(phase: Integer, before: _State) -> _State:
+        pivoting = phase == 0
+        most_solves = jnp.where(pivoting, _BLOCK_TRIES, 100 + 40 * len(none))
+        levels, face = choose(before.done, (before.levels, before.face), _start(problem, before.levels[:n], pivoting))
+
+        def step(now: _State) -> _State:
+            trial = _try(problem, now.face)
+            return lax.cond(pivoting, lambda: _pivot(problem, now, trial), lambda: _descend(problem, now, trial))
+
+        start = before._replace(levels=levels, face=face, stop=before.done)
+        return lax.while_loop(lambda now: (now.solves < most_solves) & ~now.stop, step, start)
+
+    levels, zero, no = jnp.pad(guess, (0, len(none) - n)), jnp.int32(0), jnp.asarray(False)
+    end = repeat(2, run_phase, _State(zero, levels, Face(none, levels, levels), none, none, zero, no, no))
+    infeasible = jnp.any(_outside(problem, end.face))
     status = first_failure(
         fail_if(jnp.any(problem.floor > problem.ceiling), Status.INFEASIBLE),
-        fail_if(~done, Status.NOT_CONVERGED),
-        fail_if(jnp.any(_outside(problem, face)), Status.INFEASIBLE),
+        fail_if(~end.done, Status.NOT_CONVERGED),
+        fail_if(infeasible & _cap_is_in_the_way(problem, end.face), Status.TURNOVER_CAP),
+        fail_if(infeasible, Status.INFEASIBLE),
     )
-    return Solution(jnp.clip(levels, face.low, face.high)[: problem.size], face, status)
+    return Solution(jnp.clip(end.levels, end.face.low, end.face.high)[:n], end.face, status, end.solves)
 
 
-def _start(problem: Problem, weights: Vector) -> tuple[Levels, Face]:
-    """Weights within their bounds, held where they touch a kink, and every row free."""
+def _cap_is_in_the_way(problem: Problem, face: Face) -> Flag | bool:
+    """Whether the turnover cap binds or is broken, while each row could be met within the bounds."""
+    if not problem.limits_turnover:
+        return False
+    n, rows = problem.size, problem.rows
+    ends = [jnp.where(rows == 0, 0, rows * bound[None, :n]) for bound in (problem.floor, problem.ceiling)]
+    least, most = jnp.minimum(*ends).sum(axis=1), jnp.maximum(*ends).sum(axis=1)
+    floors, ceilings = (limit[n : n + len(rows)] for limit in (problem.floor, problem.ceiling))
+    reachable = jnp.all((least <= ceilings + problem.tolerance) & (most >= floors - problem.tolerance))
+    return reachable & (face.held | _outside(problem, face))[-1]
+
+
+def _start(problem: Problem, weights: Vector, pivoting: Flag) -> tuple[Levels, Face]:
+    """Weights within their bounds, held where they touch a breakpoint.
+
+    Pivoting also holds each row that is at or past a limit. The descent starts with every row free.
+    """
     n = problem.size
     levels = problem.levels(jnp.clip(weights, problem.floor[:n], problem.ceiling[:n]))
     below, above = problem.neighbours(levels)
-    held = jnp.any(jnp.stack([levels == kink for kink in problem.kinks()]), axis=0) & _is_weight(problem)
+    held = jnp.any(jnp.stack([levels == point for point in problem.breakpoints()]), axis=0) & _is_weight(problem)
     face = Face(held, jnp.where(held, levels, below), jnp.where(held, levels, above))
-    return levels, _admit_rows(problem, levels, face)
+    limit = jnp.where(levels >= problem.ceiling - problem.tolerance, problem.ceiling, problem.floor)
+    tight = (levels <= problem.floor + problem.tolerance) | (limit == problem.ceiling)
+    return levels, _hold(_admit_rows(problem, levels, face), pivoting & tight & ~_is_weight(problem), limit)
 
 
 def _is_weight(problem: Problem) -> Bool[Array, " levels"]:
@@ -123,70 +179,36 @@ def _try(problem: Problem, face: Face) -> _Trial:
     return _Trial(levels, clipped, overshoots, gain, gain_up > gain_down, jnp.isfinite(levels.sum()))
 
 
-def _pivot_in_blocks(problem: Problem, guess: Vector) -> tuple[Levels, Face, Flag]:
-    levels, face = _start(problem, guess)
-    # Rows start held if they are equalities or the guess is at or past a limit.
-    limit = jnp.where(levels >= problem.ceiling - problem.tolerance, problem.ceiling, problem.floor)
-    tight = (levels <= problem.floor + problem.tolerance) | (limit == problem.ceiling)
-    face = _hold(face, tight & ~_is_weight(problem), limit)
-
-    def pivot(carry: Any) -> Any:
-        tries, levels, face, _, _ = carry
-        trial = _try(problem, face)
-        wrong = trial.gain > 0
-        done = trial.finite & ~jnp.any(trial.overshoots | wrong)
-        face = _hold(_release(problem, face, wrong, trial.upwards), trial.overshoots, trial.clipped)
-        return tries + 1, jnp.where(trial.finite, trial.clipped, levels), face, done, done | ~trial.finite
-
-    no = jnp.asarray(False)
-    _, levels, face, done, _ = lax.while_loop(
-        lambda carry: (carry[0] < _BLOCK_TRIES) & ~carry[-1], pivot, (jnp.int32(0), levels, face, no, no)
-    )
-    return levels, face, done
+def _pivot(problem: Problem, now: _State, trial: _Trial) -> _State:
+    """Release every level whose multiplier has the wrong sign, and hold every one that overshoots."""
+    wrong = trial.gain > 0
+    done = trial.finite & ~jnp.any(trial.overshoots | wrong)
+    face = _hold(_release(problem, now.face, wrong, trial.upwards), trial.overshoots, trial.clipped)
+    levels = jnp.where(trial.finite, trial.clipped, now.levels)
+    return now._replace(solves=now.solves + 1, levels=levels, face=face, done=done, stop=done | ~trial.finite)
 
 
-class _Descent(NamedTuple):
-    steps: Integer
-    levels: Levels
-    face: Face
-    released: Bool[Array, " levels"]  # by the step before
-    settled: Bool[Array, " levels"]  # released in vain at this point: its gain was rounding error
-    stalls: Integer
-    done: Flag
-    stop: Flag
+def _descend(problem: Problem, now: _State, trial: _Trial) -> _State:
+    """Move towards the face's minimum until a level blocks the way. At the minimum, release one level."""
+    index = jnp.arange(len(now.levels))
+    move = trial.levels - now.levels
+    room = jnp.where(trial.overshoots, jnp.maximum((trial.clipped - now.levels) / move, 0), jnp.inf)
+    blocked = jnp.any(trial.overshoots)
+    blocker = trial.overshoots & (index == jnp.argmin(room))
+    levels = jnp.where(blocked, now.levels + jnp.min(room) * move, trial.levels)
+    face = _admit_rows(problem, levels, _hold(now.face, blocker, trial.clipped))
+    levels = jnp.clip(levels, face.low, face.high)
 
-
-def _descend(problem: Problem, levels: Levels, face: Face, done: Flag) -> tuple[Levels, Face, Flag]:
-    index = jnp.arange(len(levels))
-
-    def step(now: _Descent) -> _Descent:
-        trial = _try(problem, now.face)
-        move = trial.levels - now.levels
-        room = jnp.where(trial.overshoots, jnp.maximum((trial.clipped - now.levels) / move, 0), jnp.inf)
-        blocked = jnp.any(trial.overshoots)
-        blocker = trial.overshoots & (index == jnp.argmin(room))
-        levels = jnp.where(blocked, now.levels + jnp.min(room) * move, trial.levels)
-        face = _admit_rows(problem, levels, _hold(now.face, blocker, trial.clipped))
-        levels = jnp.clip(levels, face.low, face.high)
-
-        moved = jnp.abs(levels - now.levels).max() > problem.slack(levels)
-        # A level that reaches another kink has not come back, however close the two are.
-        came_back = blocker & now.released & (trial.clipped == now.levels)
-        settled = (now.settled | came_back) & ~moved
-        stalls = jnp.where(moved, 0, now.stalls + 1)
-        at_minimum = ~blocked & jnp.all(_outside(problem, face) == _outside(problem, now.face))
-        wrong = at_minimum & (trial.gain > 0) & ~settled
-        # The steepest release is fastest, but only the lowest index is sure to leave a degenerate vertex.
-        priority = jnp.where(stalls > _STALLS_BEFORE_BLANDS_RULE, 1, trial.gain)
-        released = wrong & (index == jnp.argmax(jnp.where(wrong, priority, 0)))
-        done = trial.finite & at_minimum & ~jnp.any(wrong)
-        face = _release(problem, face, released, trial.upwards)
-        return _Descent(now.steps + 1, levels, face, released, settled, stalls, done, done | ~trial.finite)
-
-    none, zero = jnp.zeros(len(levels), bool), jnp.int32(0)
-    end = lax.while_loop(
-        lambda now: (now.steps < 100 + 40 * len(levels)) & ~now.stop,
-        step,
-        _Descent(zero, levels, face, none, none, zero, done, done),
-    )
-    return end.levels, end.face, end.done
+    moved = jnp.abs(levels - now.levels).max() > problem.slack(levels)
+    # A level that reaches another breakpoint has not come back, however close the two are.
+    came_back = blocker & now.released & (trial.clipped == now.levels)
+    settled = (now.settled | came_back) & ~moved
+    stalls = jnp.where(moved, 0, now.stalls + 1)
+    at_minimum = ~blocked & jnp.all(_outside(problem, face) == _outside(problem, now.face))
+    wrong = at_minimum & (trial.gain > 0) & ~settled
+    # The steepest release is fastest, but only the lowest index is sure to leave a degenerate vertex.
+    priority = jnp.where(stalls > _STALLS_BEFORE_BLANDS_RULE, 1, trial.gain)
+    released = wrong & (index == jnp.argmax(jnp.where(wrong, priority, 0)))
+    done = trial.finite & at_minimum & ~jnp.any(wrong)
+    face = _release(problem, face, released, trial.upwards)
+    return _State(now.solves + 1, levels, face, released, settled, stalls, done, done | ~trial.finite)
