@@ -1,5 +1,6 @@
 from .bayes.estimator import Bayes as Bayes
 from .bayes.niw import NIW as NIW
+from .bayes.student_t_estimator import StudentT as StudentT
 from .core.labels import Dated as Dated
 from .core.status import Status as Status
 from .engine.settings import configure as configure

@@ -16,7 +16,17 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from mcalloc.bayes.niw import NIW
-from mcalloc.core.arrays import Matrix, Parameter, Scalar, Vector, computed_once, diagonal_matrix, outer, row_sums
+from mcalloc.core.arrays import (
+    Matrix,
+    Parameter,
+    Scalar,
+    Vector,
+    computed_once,
+    diagonal,
+    diagonal_matrix,
+    outer,
+    row_sums,
+)
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import scalar_setting
 from mcalloc.linalg import Dense, cholesky, solve_lower
@@ -51,6 +61,7 @@ class StudentTModel(eqx.Module):
     pattern_of: Parameter  # (groups,)
     returns: Parameter  # (groups, assets, slots), zero where missing. The long axis is last, to be vectorised.
     used: Parameter  # (groups, slots)
+    free_scale: bool = eqx.field(static=True)  # whether the prior is `rescaled`
 
     def sweep(self, rng: Rng, now: Parameters) -> Parameters:
         observed = self.patterns.astype(self.returns.dtype)
@@ -72,7 +83,10 @@ class StudentTModel(eqx.Module):
         free = rng.fold(2).normal(residuals.shape) * computed_once(lax.rsqrt(weights))[:, None, :]
         imputed = regressions @ residuals + (identity[None] - regressions) @ cholesky(now.scale) @ free
         completed = jnp.where(seen > 0, residuals, imputed)
-        posterior = weighted_posterior(self.prior, completed, weights * self.used, self.used.sum(), now.location)
+        prior = self.prior
+        if self.free_scale:
+            prior = rescaled(rng.fold(4), prior, whitener(identity.sum(axis=0)), identity.sum())
+        posterior = weighted_posterior(prior, completed, weights * self.used, self.used.sum(), now.location)
         location, root = posterior.sampler().draw(rng.fold(3))
         return Parameters(location, root.T @ root, dof)
 
@@ -91,6 +105,22 @@ def draw_dof_and_weights(
         gumbel = -jnp.log(-jnp.log(rng.fold(0).uniform(dofs.shape)))
         dof = dofs[jnp.argmax(jax.vmap(log_likelihood)(dofs) + gumbel)]
     return dof, rng.fold(1).chi_square(jnp.broadcast_to(dof + n_seen, distances.shape)) / (dof + distances)
+
+
+def has_free_scale(prior: Any, dof: Any) -> bool:
+    """Only the default prior is rescaled, and the Gaussian model has no weights to protect."""
+    return prior is None and not (isinstance(dof, float) and dof >= _GAUSSIAN_DOF)
+
+
+def rescaled(rng: Rng, prior: NIW, whitener: Matrix, n_assets: Scalar) -> NIW:
+    """The default prior, times a factor that has Jeffreys's prior and is drawn given Σ⁻¹ = whitener' whitener.
+
+    Smaller weights can stand in for a larger Σ. So a prior with an opinion on the size of Σ, which grows as N²,
+    would drag the weights and the degrees of freedom down. The floor keeps Σ invertible on collinear data.
+    """
+    trace = jnp.sum(whitener**2 * diagonal(prior.cov)[None, :]) * prior.cov_strength
+    factor = rng.chi_square((n_assets * (n_assets + 2))[None])[0] / trace
+    return NIW(prior.mean, prior.mean_strength, prior.cov * jnp.maximum(factor, 1), prior.cov_strength)
 
 
 def weighted_posterior(

@@ -28,6 +28,7 @@ class Status(enum.IntEnum):
     UNBOUNDED = 17
     NO_BENCHMARK = 18
     NO_RISK_BUDGET = 19
+    TAILS_TOO_HEAVY = 20
 
     @property
     def message(self) -> str:
@@ -67,6 +68,10 @@ _MESSAGES = {
     ),
     Status.NO_BENCHMARK: "the benchmark's weights on the assets listed at that date do not have a positive sum",
     Status.NO_RISK_BUDGET: "no asset listed at that date has a positive risk budget",
+    Status.TAILS_TOO_HEAVY: (
+        "the degrees of freedom are piled on the edge of their grid, where the covariance barely exists: "
+        "look for bad prices, or fix dof="
+    ),
 }
 
 

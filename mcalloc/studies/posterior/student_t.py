@@ -9,7 +9,7 @@ from jax import lax
 
 from mcalloc import engine
 from mcalloc.bayes.priors import Prior
-from mcalloc.bayes.student_t import Parameters, StudentTModel, dof_grid
+from mcalloc.bayes.student_t import Parameters, StudentTModel, dof_grid, has_free_scale
 from mcalloc.core.arrays import Integer, Parameter
 from mcalloc.core.rng import Rng
 from mcalloc.errors import InputError
@@ -62,7 +62,8 @@ def student_t_gibbs(
     # A prior that reads the sample sees rows without gaps, in which each asset keeps its mean and variance.
     filled = means + np.nan_to_num(table.values - means) * np.sqrt(len(table.values) / counts)
     filled = np.where(np.nanmax(table.values, axis=0) > np.nanmin(table.values, axis=0), filled, means)
-    model = StudentTModel(update(table._replace(values=filled), prior)[0], dofs, *_packed(table))
+    belief = update(table._replace(values=filled), prior)[0]
+    model = StudentTModel(belief, dofs, *_packed(table), has_free_scale(prior, dof))
     engine.require_memory(8 * len(model.returns) * n * n, "this many patterns of missing values", "use fewer assets")
 
     # Scattered starts give R-hat something to detect.

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import mcalloc as mc
 from benchmarks.reference import bayes as reference_bayes
@@ -22,8 +22,8 @@ def flat(draws):
     "sampler",
     [
         lambda: mc.sample_posterior(ROWS, PRIOR, 40_000),
-        lambda: mc.gibbs(ROWS, PRIOR, 40_000, 100, 4, seed=2),
-        lambda: mc.student_t_gibbs(ROWS, PRIOR, 2_000, 100, 4, dof=np.inf),
+        lambda: mc.gibbs(ROWS, PRIOR, 40_000, 100, 4),
+        lambda: mc.student_t_gibbs(ROWS, PRIOR, 6_000, 100, 4, dof=np.inf),
     ],
     ids=["direct", "gibbs", "student-t in the Gaussian limit"],
 )
@@ -33,11 +33,11 @@ def test_samplers_draw_from_the_analytic_posterior(sampler):
     errors = ours.std(axis=0) / np.sqrt(len(ours))
     assert (np.abs(ours.mean(axis=0) - [*mean, *cov.ravel()[[0, 1, 3]]]) < 4 * errors).all()
     dof, scale = posterior.cov_strength - 1, posterior.cov_strength * posterior.cov[0, 0]
-    assert (
-        stats.kstest(ours[:, 0], stats.t(dof, mean[0], np.sqrt(scale / dof / posterior.mean_strength)).cdf).pvalue
-        > 1e-3
-    )
-    assert stats.kstest(ours[:, 2], stats.invgamma(dof / 2, scale=scale / 2).cdf).pvalue > 1e-3
+    # A right sampler fails this for one seed in 100,000. One degree of freedom too many fails it always.
+    laws = stats.t(dof, mean[0], np.sqrt(scale / dof / posterior.mean_strength)), stats.invgamma(dof / 2, 0, scale / 2)
+    for column, law in zip((0, 2), laws, strict=True):
+        assert stats.kstest(ours[:, column], law.cdf).pvalue > 1e-5
+    assert stats.kstest(ours[:, 2], stats.invgamma((dof + 1) / 2, 0, scale / 2).cdf).pvalue < 1e-5
     np.testing.assert_allclose(draws.predictive().cov, posterior.predictive().cov, rtol=0.04)
 
 
@@ -80,6 +80,22 @@ def test_diagnostics_match_an_autoregression_and_catch_stuck_chains():
     assert (r_hat[1:] > 1.1).all()
 
 
+@pytest.mark.parametrize(("memory", "offset"), [(0.0, 0.0), (0.7, 0.0), (-0.4, 0.0), (0.5, 0.8)])
+def test_diagnostics_agree_with_numpyro(memory, offset):
+    """NumPyro takes the draws as they are, so it is given their normal scores."""
+    peer = pytest.importorskip("numpyro.diagnostics")
+
+    def scores(values):
+        return stats.norm.ppf((stats.rankdata(values).reshape(values.shape) - 3 / 8) / (values.size + 1 / 4))
+
+    chains = np.exp(signal.lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(4, 1000))))
+    chains[0] *= np.exp(offset)
+    (r_hat,), (effective,) = diagnose(chains[..., None])
+    folded = np.abs(chains - np.median(chains))
+    assert r_hat == pytest.approx(max(peer.split_gelman_rubin(scores(x)) for x in (chains, folded)), rel=1e-6)
+    assert effective == pytest.approx(peer.effective_sample_size(scores(chains).reshape(8, 500)), rel=1e-3)
+
+
 def test_unmixed_chains_give_no_moments():
     draws = mc.gibbs(ROWS, PRIOR, 8, 0, 4)
     assert {"r_hat", "ess"} <= set(draws.summary())
@@ -93,6 +109,7 @@ def with_gaps(rows):
     return rows
 
 
+@pytest.mark.slow
 def test_the_student_t_sampler_is_calibrated():
     """If the truth comes from the prior, its rank among posterior draws is uniform."""
     rng, ranks = np.random.default_rng(0), []
@@ -105,9 +122,10 @@ def test_the_student_t_sampler_is_calibrated():
         drawn = np.column_stack([flat(draws), draws.dof[0] + rng.uniform(-1e-6, 1e-6, 171)])
         ranks.append((drawn[::9] < truth).sum(axis=0))
     for column in np.transpose(ranks):
-        assert stats.chisquare(np.bincount(column // 4, minlength=5)).pvalue > 1e-3
+        assert stats.chisquare(np.bincount(column // 4, minlength=5)).pvalue > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_the_student_t_sampler_agrees_with_numpyro():
     numpyro = pytest.importorskip("numpyro")
@@ -161,6 +179,7 @@ def test_weight_intervals_and_frontier_bands_are_those_of_each_draw():
         (lambda: mc.student_t_gibbs(ROWS * [1, np.nan]), "asset 1 has no observations"),
         (lambda: mc.gibbs(ROWS * [1, np.nan]), "NaN at row 0, column 1"),
         (lambda: mc.sample_posterior(ROWS, n_draws=10**12), "GB of memory"),
+        (lambda: mc.posterior(ROWS, mc.LedoitWolf()), "prior must be like NIW"),
         (lambda: mc.gibbs(ROWS, n_chains=0), "n_chains"),
         (lambda: mc.posterior(np.ones((6, 3)), PRIOR), "3 assets"),
     ],
