@@ -1,3 +1,4 @@
+from . import metrics as metrics
 from .bayes.estimator import Bayes as Bayes
 from .bayes.niw import NIW as NIW
 from .bayes.student_t_estimator import StudentT as StudentT
@@ -37,7 +38,6 @@ from .markets.bootstrap import BootstrapMarket as BootstrapMarket
 from .markets.gaussian import GaussianMarket as GaussianMarket
 from .markets.posterior import PosteriorMarket as PosteriorMarket
 from .markets.student_t import StudentTMarket as StudentTMarket
-from .studies.compare.run import compare as compare
 from .rules.base import AbstractRule as AbstractRule
 from .rules.base import Allocation as Allocation
 from .rules.constraints import Group as Group
@@ -61,6 +61,7 @@ from .sample import Sample as Sample
 from .strategy import Decision as Decision
 from .strategy import Strategy as Strategy
 from .studies.backtesting.run import backtest as backtest
+from .studies.compare.run import compare as compare
 from .studies.estimation import allocate as allocate
 from .studies.estimation import estimate as estimate
 from .studies.estimation import optimise as optimise
@@ -70,8 +71,9 @@ from .studies.posterior.gaussian import gibbs as gibbs
 from .studies.posterior.gaussian import sample_posterior as sample_posterior
 from .studies.posterior.student_t import student_t_gibbs as student_t_gibbs
 from .studies.simulation.break_even import break_even as break_even
-from .studies.simulation.breakdown import cost_breakdown as cost_breakdown
+from .studies.simulation.cost import cost_breakdown as cost_breakdown
 from .studies.simulation.cost import opportunity_cost as opportunity_cost
 from .studies.simulation.frontier import frontier_study as frontier_study
 from .studies.simulation.loss import estimation_loss as estimation_loss
+from .studies.simulation.simulate import simulate as simulate
 from .studies.simulation.tuning import tune as tune

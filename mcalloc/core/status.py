@@ -29,6 +29,7 @@ class Status(enum.IntEnum):
     NO_BENCHMARK = 18
     NO_RISK_BUDGET = 19
     TAILS_TOO_HEAVY = 20
+    HOLDS_CASH = 21
 
     @property
     def message(self) -> str:
@@ -54,6 +55,10 @@ _MESSAGES = {
         "no allowed portfolio has a positive mean, so the Sharpe ratio has no maximum: use another rule"
     ),
     Status.NOT_SYMMETRIC: "a custom estimator gave a covariance that is not symmetric: average it with its transpose",
+    Status.HOLDS_CASH: (
+        "the weights do not sum to 1, but the ideal investor is fully invested: "
+        "pass cash=True, which reads the market as excess returns and lets that investor hold cash too"
+    ),
     Status.HOLDS_UNLISTED: "the weights hold an asset that is not investable at that date",
     Status.EXTERNAL_ERROR: "the external function gave no weights",
     Status.NOT_STATIONARY: "the fitted volatility process is not stationary: use more observations",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 COLOURS = ("#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 _MARKERS = "os^DvPX*"
 _MOST_LABELS = 60
+_MOST_LINES_NAMED = 24  # beyond this, styles repeat
 
 
 def literal(text: Any) -> str:
@@ -51,9 +52,41 @@ def lines(
         if axis.axis_name in log and table[column].min() > 0:
             set_scale("log")
             _plain_numbers(axis, table[column].dropna().unique(), at_values=axis is ax.xaxis)
-    if legend and len(names) > 1:
+    if legend and 1 < len(names) <= _MOST_LINES_NAMED:
         ax.legend(handles, names, frameon=False, fontsize="small")
     return ax
+
+
+def against_axis(
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    settings: list[str],
+    name: str,
+    ax: "Axes | None" = None,
+    *,
+    error: str | None = None,
+    label: str | None = None,
+) -> "Axes":
+    """Column `y` against a grid's axis `x`, with a line for each combination of the other `settings` that vary.
+
+    A row with no `x`, such as a benchmark beside the grid, is a level line under the label in column `name`.
+    """
+    others = [column for column in settings if column != x and table[column].nunique() > 1]
+    on_grid, rows = table[x].notna(), table.to_dict("records")
+    places = table.loc[on_grid, x].infer_objects()
+    numeric = pd.api.types.is_numeric_dtype(places) and not pd.api.types.is_bool_dtype(places)
+    places = places if numeric else places.map(literal)
+    ends = [places.min(), places.max()] if numeric else places.unique()[[0, -1]]
+    points = []
+    for number, (row, has_place) in enumerate(zip(rows, on_grid, strict=True)):
+        words = [f"{key}={_short(row[key])}" for key in others if row[key] is not None and row[key] == row[key]]
+        line = ", ".join(words if has_place else [str(row[name]), *words]) or "grid"
+        for place in [places[table.index[number]]] if has_place else ends:
+            points.append({"line": line, "x": place, "y": row[y], "error": row[error] if error else np.nan})
+    wide = numeric and ends[0] > 0 and ends[1] > 50 * ends[0] and places.median() < 0.2 * ends[1]
+    options: dict[str, Any] = {"log": "x" if wide else "", "labels": (x, label or y), "ordered": numeric}
+    return lines(pd.DataFrame(points), "x", "y", "line", ax, error="error" if error else None, **options)
 
 
 def intervals(
@@ -114,6 +147,10 @@ def histograms(draws: Mapping[str, np.ndarray], axis_label: str, ax: "Axes | Non
     ]
     ax.legend(handles, [literal(name) for name in draws], frameon=False, fontsize="small")
     return ax
+
+
+def _short(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _axes(ax: "Axes | None", labels: tuple[str, str]) -> "Axes":

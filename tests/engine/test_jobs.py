@@ -37,7 +37,7 @@ def test_tallies_match_numpy_however_the_work_is_split(settings):
     with mc.configure(**settings):
         (tally,) = engine.tally([job(len(index), 1e6)], "")
     np.testing.assert_allclose(tally.mean, [*values.mean(axis=1), 1e6 + index[index % 5 > 0].mean() / 7], rtol=1e-14)
-    np.testing.assert_allclose(tally.covariance_of_means()[:2, :2], np.cov(values) / len(index), rtol=1e-8)
+    np.testing.assert_allclose(tally.std_error[:2] ** 2, values.var(axis=1, ddof=1) / len(index), rtol=1e-8)
     np.testing.assert_allclose(tally.draws[:2], values, rtol=1e-15)
     assert tally.failures.tolist() == [0, 0, 4003]
     assert [tally.reason(0), tally.reason(2)] == ["", mc.Status.SINGULAR.message]

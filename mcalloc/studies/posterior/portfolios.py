@@ -10,15 +10,16 @@ from mcalloc import engine
 from mcalloc.core.arrays import Parameter
 from mcalloc.core.settings import require_kind, scalar_setting
 from mcalloc.core.status import Status
+from mcalloc.engine.averages import tail_index
 from mcalloc.errors import EstimationError
 from mcalloc.estimators.moments import Moments
 from mcalloc.io.frames import ReturnsData
+from mcalloc.metrics.frontier import along_frontier, volatilities
 from mcalloc.rules.base import AbstractRule
 from mcalloc.rules.optimisers import TargetReturn
 from mcalloc.studies import charts
 from mcalloc.studies.result import Result
-from mcalloc.studies.simulation.averages import tail_index
-from mcalloc.studies.simulation.frontier import along_frontier, frontier_targets, volatilities
+from mcalloc.studies.simulation.frontier import frontier_targets
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

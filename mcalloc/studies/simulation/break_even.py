@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.core.settings import whole_number
-from mcalloc.engine import Progress, Tally
+from mcalloc.engine import Progress
+from mcalloc.engine.averages import Averages
 from mcalloc.errors import InputError
 from mcalloc.io.frames import MAX_PERIODS
 from mcalloc.markets.base import AbstractMarket
+from mcalloc.metrics.utility import cost
+from mcalloc.sample.plan import Form
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of, named_strategies, repetitions
+from mcalloc.studies.grid import with_axes
 from mcalloc.studies.result import Result
-from mcalloc.studies.simulation.averages import Averages, paired_errors
-from mcalloc.studies.simulation.cost import DEFAULT_REPETITIONS, Cost
-from mcalloc.studies.simulation.trial import Simulation
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
 
 _Z_95 = 1.96
 _GRID_STEP = 2
@@ -57,6 +59,7 @@ def break_even(
     *,
     max_obs: int = 100_000,
     n_reps: int = DEFAULT_REPETITIONS,
+    cash: bool = False,
 ) -> BreakEven:
     """The sample size from which each strategy's expected certainty equivalent stays above the benchmark's.
 
@@ -64,8 +67,7 @@ def break_even(
     does not win at a size where it ever fails, or where its cost has no mean. If chance failures set the
     crossing, more repetitions would move it, so only `low` is given.
     """
-    simulation = Simulation.of(market, seed)
-    named = named_strategies(strategies, simulation.assets)
+    named, metric = named_strategies(strategies, assets_of(market)), cost(risk_aversion, cash=cash)
     rival = named.pop(key_of(benchmark, named, "benchmark"))
     if not named:
         raise InputError("break_even needs a strategy beside the benchmark")
@@ -74,14 +76,12 @@ def break_even(
     rows = []
     with Progress(len(named), "searching") as progress:
         for name, strategy in named.items():
-            sizes, note = _search(simulation, Cost([strategy, rival], risk_aversion), grid, n_reps, benchmark)
+            pair = Experiment.of(market, {name: strategy, benchmark: rival}, [metric], seed)
+            sizes, note = _search(pair, grid, n_reps, benchmark)
             rows.append((name, *sizes, note))
             progress.advance(1)
-    return BreakEven(
-        simulation.description,
-        benchmark,
-        pd.DataFrame(rows, columns=["strategy", "n_obs", "low", "high", "note"]),
-    )
+    table = pd.DataFrame(rows, columns=["strategy", "n_obs", "low", "high", "note"])
+    return BreakEven(market.description, benchmark, with_axes(table, named))
 
 
 class _Gap(NamedTuple):
@@ -93,26 +93,24 @@ class _Gap(NamedTuple):
     fails_by_chance: bool = False
 
     @classmethod
-    def of(cls, tally: Tally) -> "_Gap":
-        averages = Averages.of(tally)
-        if np.isnan(averages.value).any():
-            by_chance = bool(0 < tally.failures[0] < tally.n_items)
-            return cls(np.inf if np.isnan(averages.value[0]) else -np.inf, 0, averages.note[0], by_chance)
-        return cls(averages.value[0] - averages.value[1], np.nan_to_num(paired_errors(tally, 1)[0]))
+    def of(cls, cell: Averages) -> "_Gap":
+        if np.isnan(cell.value).any():
+            by_chance = bool(0 < cell.failures[0] < cell.n_reps[0])
+            return cls(np.inf if np.isnan(cell.value[0]) else -np.inf, 0, cell.note[0], by_chance)
+        gaps, errors = cell.differences([1, 1])
+        return cls(gaps[0], np.nan_to_num(errors[0]))
 
 
-def _search(
-    simulation: Simulation, score: Cost, grid: list[int], n_reps: int, benchmark: Hashable
-) -> tuple[list[float], str]:
+def _search(pair: Experiment, grid: list[int], n_reps: int, benchmark: Hashable) -> tuple[list[float], str]:
     """The break-even size and its interval, and a note if there is none."""
 
     def effort(n_obs: int, share: float) -> int:
-        share *= min(1, _FULL_EFFORT_ROWS / n_obs) if simulation.draws_rows(score) else 1
+        share *= min(1, _FULL_EFFORT_ROWS / n_obs) if pair.plan(n_obs).form != Form.WISHART else 1
         return max(round(n_reps * share), min(_LEAST_REPETITIONS, n_reps))
 
     @functools.cache
     def gap(n_obs: int, share: float = 1.0) -> _Gap:
-        return _Gap.of(simulation.run(score, [n_obs], effort(n_obs, share))[0])
+        return _Gap.of(pair.run(n_obs, effort(n_obs, share))[n_obs])
 
     # Going down, the first clear loss ends the screening: nothing below it matters.
     start = len(grid)

@@ -3,62 +3,25 @@
 import dataclasses
 from typing import Any
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array
 
-from mcalloc.core.arrays import Parameter
 from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.errors import EstimationError, InputError
-from mcalloc.estimators.moments import Moments
 from mcalloc.markets.base import AbstractMarket
-from mcalloc.sample import Sample
+from mcalloc.metrics.gradient import CostAndGradient, settings_of, with_settings
+from mcalloc.metrics.utility import cost
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import as_list, repetitions, rng_from
 from mcalloc.studies.result import Result
-from mcalloc.studies.simulation.cost import DEFAULT_REPETITIONS, Cost, OpportunityCost
-from mcalloc.studies.simulation.trial import Score, Simulation, sample_sizes
+from mcalloc.studies.simulation.cost import COST_LABEL, OpportunityCost
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
 
 _SHARES = ("intensity", "weight")  # searched from 0 to 1
 _STRENGTHS = ("mean_strength", "cov_strength", "halflife")  # searched on a log scale
 _STRONGEST = 1e6
 _MOST_STEPS = 100
-
-
-class CostAndGradient(Score):
-    """One strategy's cost, and then its derivative in each chosen setting."""
-
-    cost: Cost
-    values: Parameter
-    paths: tuple[str, ...] = eqx.field(static=True)
-
-    @property
-    def n_columns(self) -> int:
-        return 1 + len(self.paths)
-
-    def reference(self, truth: Moments) -> Any:
-        return self.cost.reference(truth)
-
-    def __call__(self, sample: Sample, truth: Moments, reference: Any) -> tuple[Array, Array]:
-        def evaluate(values: Array) -> Any:
-            strategy = with_settings(self.cost.strategies[0], self.paths, values)
-            cost, status = Cost([strategy], self.cost.risk_aversion)(sample, truth, reference)
-            return cost[0], (cost, status)
-
-        # Forward mode passes through loops whose length is data, and there are few settings.
-        gradient, (cost, status) = jax.jacfwd(evaluate, has_aux=True)(self.values)
-        return jnp.concatenate([cost, gradient]), jnp.broadcast_to(status, self.n_columns)
-
-
-def with_settings(strategy: Strategy, paths: tuple[str, ...], values: Any) -> Strategy:
-    def replace(path: Any, leaf: Any) -> Any:
-        return values[paths.index(_name(path))] if _name(path) in paths else leaf
-
-    return jax.tree.map_with_path(replace, strategy)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -95,7 +58,7 @@ class Tuning(Result):
 
     def plot(self, ax: Any = None) -> Any:
         table = self.costs.summary().eval("low = cost - 2 * std_error\nhigh = cost + 2 * std_error")
-        return charts.intervals(table, "strategy", "cost", "low", "high", ax, axis_label="opportunity cost per period")
+        return charts.intervals(table, "strategy", "cost", "low", "high", ax, axis_label=COST_LABEL)
 
 
 def tune(
@@ -106,23 +69,37 @@ def tune(
     parameters: Any = None,
     n_reps: int = DEFAULT_REPETITIONS,
     seed: int = 0,
+    *,
+    cash: bool = False,
 ) -> Tuning:
     """Minimise a strategy's opportunity cost over its prior strengths, fixed intensity, half-life or blend weight.
 
-    `parameters` names some of "mean_strength", "cov_strength", "intensity", "halflife" and "weight"; by
-    default, all that the strategy has. The search starts from their present values.
+    Args:
+        market, n_obs, risk_aversion, n_reps, seed, cash: as for `opportunity_cost`, with one sample size.
+        strategy: where the search starts.
+        parameters: some of "mean_strength", "cov_strength", "intensity", "halflife" and "weight"; by default,
+            all that the strategy has.
+
+    Example:
+        `tune(market, Strategy(MinVariance(), LedoitWolf(0.5)), 36, risk_aversion=3).strategy`
     """
     from scipy.optimize import minimize  # slow to import, and seldom needed
 
-    simulation, n_reps = Simulation.of(market, seed), repetitions(n_reps)
-    bound = require_kind(strategy, Strategy, "strategy", "Strategy(MinVariance(), LedoitWolf(0.5))").bind(
-        simulation.assets
-    )
-    sizes, settings = sample_sizes(whole_number(n_obs, "n_obs")), _settings(bound, parameters)
-    paths, start, cost = tuple(settings), np.array(list(settings.values())), Cost([bound], risk_aversion)
+    assets, n_obs, n_reps = assets_of(market), whole_number(n_obs, "n_obs"), repetitions(n_reps)
+    require_kind(strategy, Strategy, "strategy", "Strategy(MinVariance(), LedoitWolf(0.5))")
+    settings, metric = _settings(strategy, parameters), cost(risk_aversion, cash=cash)
+    paths, start = tuple(settings), np.array(list(settings.values()))
+    if not market.moving and any(path.endswith("halflife") for path in paths):
+        raise InputError(
+            "this market's truth does not move, so the longest halflife always wins, whatever real returns do: "
+            "tune it on GarchMarket.fit(returns), or leave it out of parameters="
+        )
+    # The paths are those of the strategy as it was given.
+    search, worst = Experiment.of(market, strategy, [metric], seed, canonical=False), None
+    sizes = search.sizes(n_obs)
     is_share = np.array([path.endswith(_SHARES) for path in paths])
     # An inverse Wishart is proper only above N − 1.
-    offset = np.array([(len(simulation.assets) - 1) * path.endswith("cov_strength") for path in paths])
+    offset = np.array([(len(assets) - 1) * path.endswith("cov_strength") for path in paths])
     limits = np.where(is_share[:, None], [0, 1], np.log([1e-2, _STRONGEST]))
 
     def values_at(point: np.ndarray) -> np.ndarray:
@@ -130,9 +107,11 @@ def tune(
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         values = values_at(point)
-        (tally,) = simulation.run(CostAndGradient(cost, values, paths), sizes, n_reps, keep_draws=False)
+        tally = dataclasses.replace(search, metrics=(CostAndGradient(metric, values, paths),)).tallies(
+            sizes, n_reps, 0
+        )[0]
         if tally.failures.any():
-            if point is origin:
+            if worst is None:
                 raise EstimationError(f"the strategy fails as it stands: {tally.reason(int(tally.failures.argmax()))}")
             return worst, np.zeros_like(point)
         # On a log scale, the tolerances hold in any units.
@@ -141,31 +120,22 @@ def tune(
 
     origin = np.clip(np.where(is_share, start, np.log(np.maximum(start - offset, 1e-300))), *limits.T)
     worst = objective(origin)[0] + 1
-    best = minimize(
-        objective,
-        origin,
-        jac=True,
-        bounds=limits,
-        method="L-BFGS-B",
-        options={"maxfun": _MOST_STEPS, "ftol": 1e-7},
-    )
+    options = {"maxfun": _MOST_STEPS, "ftol": 1e-7}
+    best = minimize(objective, origin, jac=True, bounds=limits, method="L-BFGS-B", options=options)
     values = values_at(best.x)
 
-    pair = Cost([bound, with_settings(bound, paths, values)], risk_aversion)
-    fresh = dataclasses.replace(simulation, rng=rng_from(seed, stream=1)).run(pair, sizes, n_reps)
-    costs = OpportunityCost(simulation.description, pair.ideal, risk_aversion, ["start", "tuned"], {sizes[0]: fresh[0]})
+    pair = {"start": strategy, "tuned": with_settings(strategy, paths, values)}
+    fresh = dataclasses.replace(Experiment.of(market, pair, [metric], seed), rng=rng_from(seed, stream=1))
+    cells = fresh.run(n_obs, n_reps)
+    costs = OpportunityCost(market.description, list(pair), ["cost"], cells, metric.ideal, risk_aversion, cash)
     at_limit = (best.x[:, None] == limits).any(axis=1)
     table = pd.DataFrame({"parameter": paths, "start": start, "tuned": values, "at_limit": at_limit})
-    return Tuning(with_settings(strategy, paths, values), table, costs)
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path).lstrip(".")
+    return Tuning(pair["tuned"], table, costs)
 
 
 def _settings(strategy: Strategy, wanted: Any) -> dict[str, float]:
     """The tunable settings by path, such as "estimator.prior.mean_strength"."""
-    leaves = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(strategy)}
+    leaves = settings_of(strategy)
     found = {path: float(leaf) for path, leaf in leaves.items() if path.rsplit(".")[-1] in _SHARES + _STRENGTHS}
     hint = f"only settings named {', '.join(_SHARES + _STRENGTHS)} are tuned, as in LedoitWolf(intensity=0.5)"
     if not found:

@@ -7,9 +7,8 @@ import mcalloc as mc
 from benchmarks.reference import estimators as reference_estimators
 from benchmarks.reference import markets as reference_markets
 from benchmarks.reference import studies as reference
-from mcalloc.studies.simulation.cost import Cost
-from mcalloc.studies.simulation.trial import Simulation
-from mcalloc.studies.simulation.tuning import CostAndGradient
+from mcalloc.metrics.gradient import CostAndGradient
+from mcalloc.studies.simulation.experiment import Experiment
 
 
 def test_losses_match_the_published_and_the_exact_values():
@@ -90,10 +89,11 @@ def test_the_breakdown_sums_to_the_cost_and_matches_the_exact_mean_part(market, 
 def test_gradients_through_a_constrained_simulation_match_finite_differences():
     strategy = mc.Strategy(mc.MeanVariance(0.5, (0, 0.6)), mc.Exponential(15, mc.LedoitWolf(0.3))).blend(0.7)
     paths = ("rule.weight", "estimator.halflife", "estimator.estimator.intensity")
-    simulation, values = Simulation.of(mc.GaussianMarket.equicorrelated(4), 0), np.array([0.7, 15, 0.3])
+    market, values = mc.GaussianMarket.equicorrelated(4), np.array([0.7, 15, 0.3])
 
     def run(at):
-        return simulation.run(CostAndGradient(Cost([strategy], 0.5), at, paths), [30], 300)[0].mean
+        metric = CostAndGradient(mc.metrics.cost(0.5), at, paths)
+        return Experiment.of(market, strategy, [metric], 0, canonical=False).tallies([30], 300, 0)[0].mean
 
     differences = [(run(values + step)[0] - run(values - step)[0]) / 2e-6 for step in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(run(values)[1:], differences, rtol=1e-4)

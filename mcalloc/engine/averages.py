@@ -1,0 +1,78 @@
+"""Monte-Carlo averages that say when they cannot be trusted."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcalloc.engine.tally import Tally
+
+# Quantiles, tails and paired errors are judged on this many draws, which places a median within 0.16% of the mass.
+DRAWS_JUDGED = 100_000
+_LEAST_DRAWS_FOR_TAILS = 100
+_INFINITE = "so heavy-tailed that the mean is infinite, whatever the draws average: read the quantiles"
+_NO_MEAN = "too heavy-tailed for a mean, which may be infinite: read the quantiles"
+_NO_ERROR = "heavy-tailed, so the standard error understates the doubt: read the quantiles"
+
+
+class Averages:
+    """An entry for each column of a tally. `value` is NaN after any failure, or where no mean exists.
+
+    `theory` has each column's tail index, or NaN where it must be judged from the draws.
+    """
+
+    def __init__(self, tally: Tally, theory: Sequence[float]) -> None:
+        self.tally, self._draws = tally, tally.draws[:, :DRAWS_JUDGED]
+        known = ~np.isnan(theory)
+        pairs = zip(theory, self._draws, strict=True)
+        index, doubt = np.transpose([tail_index(draws) if math.isnan(tail) else (tail, 0) for tail, draws in pairs])
+        # Near an index of 1 an average never settles, so an estimate must be well above that.
+        no_mean = np.where(known, index <= 1, index * (1 + 2 * doubt) < 1.5)
+        self.heavy_tailed = (index <= 2) & (tally.successes > 0)
+        self.failures, self.n_reps = tally.failures, np.full(len(index), tally.n_items)
+        withheld = (self.failures > 0) | no_mean
+        self.value, self.std_error = (np.where(withheld, np.nan, x) for x in (tally.mean, tally.std_error))
+        self.mean_of_successes = np.where(tally.successes > 0, tally.mean, np.nan)
+        tails = np.select([no_mean & known, no_mean, self.heavy_tailed], [_INFINITE, _NO_MEAN, _NO_ERROR], "")
+        self.note = [tally.reason(column) or str(note) for column, note in enumerate(tails)]
+
+    @functools.cached_property
+    def quantiles(self) -> dict[str, np.ndarray]:
+        """Over the successes."""
+        result = np.full((3, len(self._draws)), np.nan)
+        for column, draws in enumerate(self._draws):
+            # One vectorised sort is faster than np.quantile's selection.
+            if len(ordered := np.sort(_successes(draws))):
+                places = np.multiply([0.05, 0.5, 0.95], len(ordered) - 1)
+                below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+                result[:, column] = below + (above - below) * (places % 1)
+        return dict(zip(("q05", "median", "q95"), result, strict=True))
+
+    def column(self, name: str) -> np.ndarray:
+        return getattr(self, name) if hasattr(self, name) else self.quantiles[name]
+
+    def differences(self, against: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's mean less that of the column it is set against, and the standard error of the paired gap."""
+        gaps, errors = self.value - self.value[list(against)], np.full(len(self.value), np.nan)
+        for column in np.flatnonzero(~np.isnan(gaps) & (self._draws.shape[1] > 1)):
+            each = self._draws[column] - self._draws[against[column]]
+            errors[column] = np.std(each - each[0], ddof=1) / math.sqrt(self.tally.n_items)
+        return gaps, errors
+
+
+def tail_index(draws: np.ndarray) -> tuple[float, float]:
+    """Hill's estimate of α in P(|x| > t) ∝ t^−α, from the largest √n draws, and its relative error."""
+    sizes = np.abs(_successes(draws))
+    if len(sizes) < _LEAST_DRAWS_FOR_TAILS:
+        return math.inf, 0.0
+    count = math.isqrt(len(sizes))
+    sizes.partition(-count - 1)
+    threshold, largest = sizes[-count - 1], sizes[-count:]
+    excess = np.log(largest / threshold).mean() if threshold > 0 else 0
+    return (1 / excess if excess > 0 else math.inf), count**-0.5
+
+
+def _successes(draws: np.ndarray) -> np.ndarray:
+    failed = np.isnan(draws)
+    return draws[~failed] if failed.any() else draws
