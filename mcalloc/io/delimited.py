@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import InputError, option
-from mcalloc.io.dates import looks_like_date
+from mcalloc.io.dates import TIME_OF_DAY, looks_like_date
 from mcalloc.io.header import Header, Rows, find_header
 from mcalloc.io.numbers import MISSING_MARKS, infer_decimal, looks_like_number
 from mcalloc.io.table import Options, RawTable, check_distinct, check_shape, quoted
@@ -45,7 +45,7 @@ def parse_delimited(text: str, options: Options, notes: list[str]) -> RawTable:
     if len(widths) == len(cells):
         _check_widths(pd.Series(widths, index=cells.index)[dated], header)
     cells = cells if dated.all() else cells[dated]
-    return RawTable(cells[header.date_column], _name_columns(cells, header), decimal)
+    return RawTable(cells[header.date_column], _name_columns(cells, header, notes), decimal, header.is_named)
 
 
 def _from_line(content: bytes, start: int) -> bytes:
@@ -140,6 +140,9 @@ def _dated_rows(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.Ser
     remarks: list[int] = []
     for row, values in zip(odd_rows.index, odd_rows.to_numpy(dtype=object), strict=True):
         filled = [_tidy(str(value)) for value in values if pd.notna(value) and str(value).strip()]
+        if not first < row < last and TIME_OF_DAY.fullmatch(str(dates[row]).strip()):
+            notes.append(f"Row {row} has a time but no date, as a live quote does, and was left out.")
+            continue
         is_header = filled == [name for name in header.names if name]
         has_numbers = not is_header and any(map(looks_like_number, filled))
         if has_numbers and not (row > last and any(map(_SUMMARY_LABEL.match, filled))):
@@ -170,17 +173,20 @@ def _check_widths(widths: pd.Series, header: Header) -> None:
         )
 
 
-def _name_columns(cells: pd.DataFrame, header: Header) -> pd.DataFrame:
+def _name_columns(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.DataFrame:
     names = {column: name for column, name in enumerate(header.names) if name}
     names.pop(header.date_column, None)
     check_distinct(names.values())
     for column in cells.columns.difference([*names, header.date_column]):
-        values = cells[column].dropna()
+        values = cells[column].dropna().astype(str).str.strip()
+        values = values[values != ""]
         # pandas and R save their row numbers as a nameless first column.
-        is_row_numbers = column == 0 and values.astype(str).str.fullmatch(r"\d+(\.0)?").all()
-        if not is_row_numbers and values.astype(str).str.strip().ne("").any():
+        if values.empty or (column == 0 and values.str.fullmatch(r"\d+(\.0)?").all()):
+            continue
+        if not (values := values[values.map(looks_like_number)]).empty:
             raise InputError(
                 f"{quoted(values.iloc[0])} in row {values.index[0]} is in column {column + 1}, which has no "
                 "name; name the column, or put quotes around numbers that contain the separator."
             )
+        notes.append(f"Column {column + 1} has text but no name, and was left out.")
     return cells[list(names)].set_axis(list(names.values()), axis="columns")

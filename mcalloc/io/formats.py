@@ -96,7 +96,7 @@ def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[list]]:
             sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen]
             return {each.name: each.to_python(skip_empty_area=False) for each in sheets}
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-        raise InputError(f"this is not a readable workbook ({error}); save it again, or as CSV.") from error
+        raise InputError(f"this is not a readable workbook ({error}); save it again as .xlsx or CSV.") from error
 
 
 def _as_csv(grid: list[list], decimal: str | None) -> str:

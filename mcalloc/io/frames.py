@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import InputError
+from mcalloc.io.calendar import common_calendar
+from mcalloc.io.lookalikes import price_column, refuse_covariance
 
 MAX_ASSETS = 5_000
 MAX_PERIODS = 10_000_000
 _EARLIEST_MONTH = 180_001
+_YEAR = 365 * 86_400  # seconds
 
 
 class ReturnsData(NamedTuple):
@@ -19,6 +22,7 @@ class ReturnsData(NamedTuple):
     assets: pd.Index
     labelled: bool
     notes: tuple[str, ...] = ()  # what was done to the rows, in sentences
+    rows: np.ndarray | slice = slice(None)  # the given rows that remain, for whatever else was given by position
 
     @property
     def names(self) -> list[Hashable]:
@@ -39,9 +43,8 @@ class ReturnsData(NamedTuple):
 
 
 def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> ReturnsData:
-    """Check returns of any scale. `stack` admits (B, T, N), and `gaps` admits NaN."""
-    if isinstance(returns, pd.Series):
-        returns = returns.to_frame()
+    """Check returns of any scale. `stack` admits (B, T, N), and `gaps` admits NaN, on the assets' common calendar."""
+    returns = _as_pandas(returns)
     labelled = isinstance(returns, pd.DataFrame)
     values = _frame_values(returns) if labelled else _array_values(returns)
     if values.ndim not in ((2, 3) if stack else (2,)) or not values.size:
@@ -57,16 +60,58 @@ def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Return
         )
     axes = (returns.index, returns.columns) if labelled else (pd.RangeIndex(n_periods), pd.RangeIndex(n_assets))
     table = ReturnsData(values, *axes, labelled)
-    _check_labels(table)
-    if not np.isfinite(values).all():
-        if np.isinf(values).any():
-            raise InputError(f"returns contain infinity at {table.cell(np.isinf(values))}")
-        if not gaps:
-            raise InputError(
-                f"returns contain NaN at {table.cell(np.isnan(values))}: drop those rows or assets "
-                "(backtest and student_t_gibbs take missing values as they are)"
-            )
-    return table
+    dates = as_dates(table.dates)
+    _check_labels(table.assets, dates)
+    is_complete = np.isfinite(values).all()
+    if not is_complete and np.isinf(values).any():
+        raise InputError(f"returns contain infinity at {table.cell(np.isinf(values))}")
+    _refuse_lookalikes(table, dates)
+    if is_complete:
+        return table
+    if not gaps:
+        raise InputError(
+            f"returns contain NaN at {table.cell(np.isnan(values))}: drop those rows or assets "
+            "(backtest and student_t_gibbs take missing values as they are)"
+        )
+    return table if values.ndim == 3 else _on_common_calendar(table, dates)
+
+
+def _as_pandas(returns: Any) -> Any:
+    """Any kind of frame as a DataFrame with dates in its index and names of one level. An array stays as it is."""
+    if isinstance(returns, pd.Series):
+        return returns.to_frame()
+    if isinstance(returns, pd.DataFrame):
+        if not isinstance(names := returns.columns, pd.MultiIndex):
+            return returns
+        levels = [level for level in map(names.get_level_values, range(names.nlevels)) if level.nunique() > 1]
+        parts = zip(*(levels or [names.get_level_values(-1)]), strict=True)
+        return returns.set_axis([" ".join(map(str, part)).strip() for part in parts], axis="columns")
+    if not (hasattr(returns, "schema") and hasattr(returns, "to_pandas")):
+        return returns
+    # polars and Arrow have no index, so their dates are a column.
+    frame = returns.to_pandas()
+    dated = (name for name, column in frame.items() if as_dates(pd.Index(column)) is not None)
+    return frame if (name := next(dated, None)) is None else frame.set_index(name)
+
+
+def _refuse_lookalikes(table: ReturnsData, dates: pd.DatetimeIndex | None) -> None:
+    values = table.values[0] if table.values.ndim == 3 else table.values
+    refuse_covariance(values)
+    per_year = 12 if dates is None else (len(values) - 1) * _YEAR / (dates[-1] - dates[0]).total_seconds()
+    column = price_column(values, per_year)
+    if column is not None:
+        raise InputError(
+            f"column {table.names[column]!r} looks like prices, not returns: use .pct_change(), or read the file with "
+            "read_returns. If these are returns in percent, divide them by 100"
+        )
+
+
+def _on_common_calendar(table: ReturnsData, dates: pd.DatetimeIndex | None) -> ReturnsData:
+    values, rows, days, notes = common_calendar(table.values, dates)
+    if len(rows) < 2:
+        raise InputError("returns need at least 2 periods that are not all NaN")
+    labels = table.dates[rows] if days is None else days
+    return table._replace(values=values, dates=labels, notes=tuple(notes), rows=rows)
 
 
 def _array_values(returns: Any) -> np.ndarray:
@@ -94,10 +139,9 @@ def _frame_values(frame: pd.DataFrame) -> np.ndarray:
     return np.column_stack(columns) if columns else np.empty(frame.shape)
 
 
-def _check_labels(table: ReturnsData) -> None:
-    if not table.assets.is_unique:
-        raise InputError(f"duplicate asset name {table.assets[table.assets.duplicated()][0]!r}")
-    dates = as_dates(table.dates)
+def _check_labels(assets: pd.Index, dates: pd.DatetimeIndex | None) -> None:
+    if not assets.is_unique:
+        raise InputError(f"duplicate asset name {assets[assets.duplicated()][0]!r}")
     if dates is None or (dates.is_monotonic_increasing and dates.is_unique):
         return
     if dates.hasnans:
@@ -105,24 +149,42 @@ def _check_labels(table: ReturnsData) -> None:
     if not dates.is_unique:
         raise InputError(f"duplicate date {dates[dates.duplicated()][0]}")
     late = int(np.argmax(dates[1:] < dates[:-1]))
-    raise InputError(f"dates are out of order: {dates[late + 1]} follows {dates[late]}. Sort them with .sort_index()")
+    raise InputError(
+        f"dates are out of order: {dates[late + 1]} follows {dates[late]}. "
+        "Sort them with .sort_index(), after pd.to_datetime if they are text"
+    )
 
 
 def as_dates(index: pd.Index) -> pd.DatetimeIndex | None:
-    """The index as dates, if it holds dates, periods, ISO text or numbers like 200701."""
+    """The index as dates, if it holds dates, periods, dates as text or numbers like 200701."""
     if isinstance(index, pd.DatetimeIndex):
         return index
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
+    if index.dtype.kind == "M":
+        return pd.DatetimeIndex(index.astype(object))
     layout = "ISO8601"
-    if index.dtype.kind in "iu" and len(index) and index[0] >= _EARLIEST_MONTH:
+    if index.dtype.kind in "iu" and len(index) and not index.hasnans and index[0] >= _EARLIEST_MONTH:
         layout = "%Y%m" if index[0] < 100 * _EARLIEST_MONTH else "%Y%m%d"
     elif index.inferred_type not in ("string", "date", "datetime"):
         return None
     try:
         return pd.to_datetime(index.astype(str), format=layout)
     except ValueError:
+        return _written_dates(index)
+
+
+def _written_dates(index: pd.Index) -> pd.DatetimeIndex | None:
+    from mcalloc.io.dates import WRITTEN_DATE, parse_dates
+
+    if not WRITTEN_DATE.fullmatch(str(index[0]).strip()):
         return None
+    try:
+        return parse_dates(pd.Series(index), None, [])
+    except InputError as error:
+        raise InputError(
+            f"dates such as {index[0]!r} have no single clear reading: convert them with pd.to_datetime and a format"
+        ) from error
 
 
 def require_fractions(table: ReturnsData) -> None:

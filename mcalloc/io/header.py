@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mcalloc.errors import InputError, option
-from mcalloc.io.dates import COMPACT_DATE, SERIAL_DATE, WRITTEN_DATE, looks_like_date
+from mcalloc.io.dates import COMPACT_DATE, SERIAL_DATE, UNIX_TIME, WRITTEN_DATE, foreign_month, looks_like_date
 from mcalloc.io.numbers import looks_like_number
 from mcalloc.io.vocabulary import DATE_NAMES, PRICE_FIELDS, QUOTE_FIELDS, plain
 
@@ -24,6 +24,7 @@ class Header:
     names: list[str]
     date_column: int
     last_row: int
+    is_named: bool = True
 
 
 def find_header(rows: Rows, chosen_row: int | None, notes: list[str]) -> Header:
@@ -38,7 +39,8 @@ def find_header(rows: Rows, chosen_row: int | None, notes: list[str]) -> Header:
     width = max(number for number, cell in enumerate(rows[first_data_row], 1) if cell)
     candidates = {number: cells for number, cells in above.items() if _could_be_names(cells, date_column)}
     if not candidates:
-        raise InputError(f"there is no row of column names above the first date, in row {first_data_row}.")
+        first_row = min([first_data_row, *(row for row, cells in above.items() if _holds_decimals(cells))])
+        return Header([f"column {n}" for n in range(1, width + 1)], date_column, first_row - 1, is_named=False)
     if header := _join_tickers_and_fields(candidates, date_column):
         return header
     row = _choose_names(candidates, date_column, width)
@@ -53,7 +55,7 @@ def _find_data(rows: Rows) -> tuple[int, int]:
     for number, cells in rows.items():
         if looks_like_date(_cell(cells, column)) and any(map(looks_like_number, _others(cells, column))):
             return column, number
-    raise NoTableError(_why_no_table(rows))
+    raise _no_table(rows)
 
 
 def _find_date_column(rows: Rows) -> int:
@@ -64,16 +66,26 @@ def _find_date_column(rows: Rows) -> int:
         is_named = any(plain(_cell(cells, column)) in DATE_NAMES for cells in rows.values())
         cells = [_cell(cells, column) for cells in with_numbers]
         written = sum(bool(WRITTEN_DATE.fullmatch(cell)) for cell in cells)
-        compact = sum(bool(COMPACT_DATE.fullmatch(cell)) for cell in cells) if is_named or column == 0 else 0
+        shapes = (COMPACT_DATE, UNIX_TIME) if is_named or column == 0 else ()
+        compact = sum(bool(shape.fullmatch(cell)) for shape in shapes for cell in cells)
         serial = sum(bool(SERIAL_DATE.fullmatch(cell)) for cell in cells) if is_named else 0
         if 3 * (written + compact + serial) >= len(cells):
             scores[column] = 2 * (written > compact + serial) + is_named
     if not scores:
-        raise NoTableError(_why_no_table(rows))
+        raise _no_table(rows)
     return scores.most_common(1)[0][0]
 
 
-def _why_no_table(rows: Rows) -> str:
+def _no_table(rows: Rows) -> NoTableError:
+    if cause := _why_no_table(rows):
+        return NoTableError(cause)
+    return NoTableError(
+        f"no column of dates has numbers beside it; write dates as 2024-01-31, or set {option('header_row')}.",
+        option="header_row",
+    )
+
+
+def _why_no_table(rows: Rows) -> str | None:
     if not rows:
         return "the file is empty."
     first, *rest = rows.values()
@@ -84,14 +96,18 @@ def _why_no_table(rows: Rows) -> str:
         return "its rows are named like its columns, as in a covariance matrix; give prices or returns by date."
     if sum(bool(WRITTEN_DATE.fullmatch(cell)) for cell in first) > 1:
         return "the dates run across the top; transpose the table so that each row is a date."
-    return f"no column of dates has numbers beside it; write dates as 2024-01-31 or set {option('header_row')}."
+    causes = [cause for label in labels if (cause := foreign_month(label))]
+    return causes[0] if 2 * len(causes) > len(labels) else None
 
 
 def _could_be_names(cells: list[str], date_column: int) -> bool:
-    """Whole numbers can be names, since some exchanges number their stocks. Decimals cannot."""
-    names = [cell for cell in _others(cells, date_column) if cell]
-    is_data = bool(WRITTEN_DATE.fullmatch(_cell(cells, date_column)))
-    return bool(names) and not is_data and not all(looks_like_number(n) and not n.isdigit() for n in names)
+    names = _others(cells, date_column)
+    return any(names) and not WRITTEN_DATE.fullmatch(_cell(cells, date_column)) and not _holds_decimals(names)
+
+
+def _holds_decimals(cells: list[str]) -> bool:
+    """Whole numbers can be names, since some exchanges number their stocks. A row mostly of decimals is data."""
+    return 2 * sum(looks_like_number(cell) and not cell.isdigit() for cell in cells) >= sum(map(bool, cells))
 
 
 def _join_tickers_and_fields(candidates: Rows, date_column: int) -> Header | None:

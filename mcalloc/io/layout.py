@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from mcalloc.errors import InputError, option
-from mcalloc.io.dates import parse_dates
+from mcalloc.io.dates import TIME_OF_DAY, parse_dates
 from mcalloc.io.numbers import parse_numbers, word_columns
+from mcalloc.io.quotes import closing_column
 from mcalloc.io.table import Options, RawTable, check_shape, quoted, quoted_list, shown_date
 from mcalloc.io.vocabulary import (
     ADJUSTED_FIELDS,
@@ -19,6 +20,7 @@ from mcalloc.io.vocabulary import (
 )
 
 _TICKER_AND_FIELD = re.compile(r"(.+?)[ ._]((?:adj\w*\W+|stock |capital |px_)?[a-z]+)", re.IGNORECASE)
+_UNADJUSTED = "Unless these prices are adjusted, the returns miss dividends and splits."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +30,11 @@ class AssetValues:
     frame: pd.DataFrame
     in_percent: list[str]
     field: str = ""
+    is_close: bool = False  # whether the numbers themselves showed the field to be a price
 
 
 def arrange(table: RawTable, file_stem: str, options: Options, notes: list[str]) -> AssetValues:
+    table = _with_times(table)
     dates = parse_dates(table.dates, options.dayfirst, notes)
     if symbol := _symbol_column(table.cells, dates):
         values = _arrange_long(table, dates, symbol, options, notes)
@@ -46,7 +50,21 @@ def arrange(table: RawTable, file_stem: str, options: Options, notes: list[str])
     if is_empty.any():
         notes.append(f"Columns with no values were left out: {quoted_list(frame.columns[is_empty])}.")
         frame = frame.loc[:, ~is_empty]
+    if (is_blank := frame.isna().all(axis="columns")).any():
+        notes.append(f"Rows with no value were left out: {is_blank.sum():,}.")
+        frame = frame[~is_blank]
     return replace(values, frame=frame)
+
+
+def _with_times(table: RawTable) -> RawTable:
+    """Join a column of times of day to the dates."""
+    for name, cell in table.cells.iloc[0].items():
+        if not isinstance(cell, float) and TIME_OF_DAY.fullmatch(str(cell).strip()):
+            days = table.dates.astype("string").str.strip().str.removesuffix(" 00:00:00")
+            if not days.str.contains(":").any():
+                times = table.cells[name].astype("string").fillna("")
+                return replace(table, dates=days + " " + times, cells=table.cells.drop(columns=name))
+    return table
 
 
 def _symbol_column(cells: pd.DataFrame, dates: pd.DatetimeIndex) -> str | None:
@@ -67,7 +85,7 @@ def _arrange_long(
     symbols = table.cells[symbol].astype("category").map(lambda name: str(name).strip(), na_action="ignore")
     if (nameless := symbols.isna() | (symbols == "")).any():
         raise InputError(f"row {nameless.idxmax()} names no asset in the column {quoted(symbol)}.")
-    numbers, in_percent = parse_numbers(table.cells[[field]], table.decimal, notes)
+    numbers, in_percent = parse_numbers(_without_crsp_codes(table.cells[field], notes).to_frame(), table.decimal, notes)
     keys = pd.MultiIndex.from_arrays([dates, symbols])
     if keys.has_duplicates:
         second = keys.duplicated().argmax()
@@ -81,13 +99,36 @@ def _arrange_long(
     return AssetValues(frame, assets if in_percent else [], field)
 
 
+def _without_crsp_codes(column: pd.Series, notes: list[str]) -> pd.Series:
+    """CRSP gives the reason for a missing return as a letter, or as one of four numbers."""
+    if plain(str(column.name)) not in ("ret", "retx"):
+        return column
+    distinct = column.drop_duplicates()
+    is_code = column.isin(distinct[distinct.astype(str).str.fullmatch(r" *([A-Z]|-(66|77|88|99)(\.0*)?) *")])
+    if is_code.any():
+        notes.append(f"CRSP's codes for a missing return were read as missing: {is_code.sum():,}.")
+    return column.mask(is_code)
+
+
 def _arrange_wide(
     table: RawTable, dates: pd.DatetimeIndex, file_stem: str, options: Options, notes: list[str]
 ) -> AssetValues:
     if dates.has_duplicates:
         rows = table.cells.index[dates == (date := dates[dates.duplicated()][0])]
         raise InputError(f"the date {shown_date(date)} is in both rows {rows[0]} and {rows[1]}; remove one.")
-    field, column_of = _asset_columns(list(table.cells.columns), file_stem, options, notes)
+    names = list(table.cells.columns)
+    field, column_of = _asset_columns(names, file_stem, options, notes)
+    close = None if field or options.columns else closing_column(table, dates)
+    if close:
+        field, column_of = close, {file_stem: close}
+        notes.append(f"The numbers are quotes of one asset, named after its file, whose close is {quoted(close)}.")
+        notes.append(_UNADJUSTED)
+    if not (table.is_named or field or options.columns):
+        raise InputError(
+            f"there is no row of column names above the first date; add one, or choose among {quoted_list(names)} "
+            f"with {option('field')} for one asset or {option('columns')} for several.",
+            option="field",
+        )
     asset_of = {column_of[asset]: asset for asset in _select(list(column_of), options.columns)}
     cells = table.cells[list(asset_of)]
     if options.columns is None and (words := word_columns(cells)):
@@ -95,7 +136,7 @@ def _arrange_wide(
         cells = cells.drop(columns=words)
     numbers, in_percent = parse_numbers(cells, table.decimal, notes)
     frame = numbers.set_axis(dates).rename(columns=asset_of)
-    return AssetValues(frame, [asset_of[name] for name in in_percent], field)
+    return AssetValues(frame, [asset_of[name] for name in in_percent], field, bool(close))
 
 
 def _asset_columns(names: list[str], file_stem: str, options: Options, notes: list[str]) -> tuple[str, dict[str, str]]:
@@ -124,7 +165,8 @@ def _are_fields(names: list[str]) -> bool:
     if "volume" in map(plain, names):
         return True
     has_values = _preferred(names, PRICE_FIELDS + RETURN_FIELDS) is not None
-    return has_values and (len(known) == len(names) or (len(known) >= 3 and len(names) <= 20))
+    has_size = any(re.search("volume|marketcap", plain(name)) for name in names)
+    return has_values and (len(known) == len(names) or ((len(known) >= 3 or has_size) and len(names) <= 20))
 
 
 def _choose_field(fields: list[str], options: Options, notes: list[str]) -> str:
@@ -136,7 +178,7 @@ def _choose_field(fields: list[str], options: Options, notes: list[str]) -> str:
         )
     notes.append(f"The values are those of the column {quoted(field)}.")
     if plain(field) in PRICE_FIELDS and plain(field) not in ADJUSTED_FIELDS:
-        notes.append("Unless these prices are adjusted, the returns miss dividends and splits.")
+        notes.append(_UNADJUSTED)
     return field
 
 

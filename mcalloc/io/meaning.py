@@ -6,10 +6,11 @@ import pandas as pd
 from mcalloc.errors import InputError, option
 from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.layout import AssetValues
-from mcalloc.io.table import Options, quoted, shown_date
+from mcalloc.io.table import Options, quoted, quoted_list, shown_date
 from mcalloc.io.vocabulary import PRICE_FIELDS, RETURN_FIELDS, names_a_rate, plain
 
 _SAMPLE_ROWS = 256
+_JUMP_MARGIN = 1.5  # how far a real move may take a hundredfold error from 100
 # By periods a year: the typical move up to which returns are fractions, and from which they are percent.
 _UNIT_BOUNDS = {365: (0.04, 0.15), 252: (0.04, 0.15), 52: (0.06, 0.25), 26: (0.07, 0.3), 12: (0.1, 0.4)}
 _UNIT_BOUNDS |= {4: (0.15, 0.7), 2: (0.2, 1.0), 1: (0.3, 1.5)}
@@ -18,7 +19,7 @@ _INTRADAY_BOUNDS = (0.008, 0.1)
 
 
 def are_prices(values: AssetValues, options: Options, notes: list[str]) -> bool:
-    if options.kind == "price" or (options.kind is None and plain(values.field) in PRICE_FIELDS):
+    if options.kind == "price" or (options.kind is None and (values.is_close or plain(values.field) in PRICE_FIELDS)):
         notes.append("The values are prices.")
         return True
     profile = _profile(values.frame.drop(columns=values.in_percent, errors="ignore"))
@@ -59,6 +60,29 @@ def check_prices(prices: pd.DataFrame) -> None:
     )
 
 
+def settle_jumps(returns: pd.DataFrame, jumps: str | None, notes: list[str]) -> pd.DataFrame:
+    """Deal with moves that are about a hundredfold, as when a vendor goes from pounds to pence or back."""
+    growth = 1 + returns.to_numpy()
+    is_up, is_down = ((growth > factor / _JUMP_MARGIN) & (growth < factor * _JUMP_MARGIN) for factor in (100, 0.01))
+    if jumps == "rescale" and (is_jump := is_up | is_down).any():
+        names = quoted_list(returns.columns[is_jump.any(axis=0)])
+        notes.append(f"Moves of about a hundredfold were taken as changes of unit: {is_jump.sum():,}, in {names}.")
+        returns = returns.mask(is_jump, growth * np.where(is_up, 0.01, 100) - 1)
+    # A price can really lose nearly everything, but not gain so much.
+    is_wrong = (growth >= 100 * _JUMP_MARGIN) | ((is_up | is_down) & (jumps is None))
+    if jumps != "keep" and is_wrong.any():
+        row, column = np.argwhere(is_wrong)[0]
+        is_unit = is_up[row, column] or is_down[row, column]
+        rescale = f"{option('jumps', 'rescale')} if its unit changed, or " if is_unit else ""
+        raise InputError(
+            f"the price of {quoted(returns.columns[column])} on {shown_date(returns.index[row])} is "
+            f"{growth[row, column]:.3g} times the last; correct it, or set {rescale}{option('jumps', 'keep')} if the "
+            "move is real.",
+            option="jumps",
+        )
+    return returns
+
+
 def as_simple_returns(values: AssetValues, options: Options, notes: list[str]) -> pd.DataFrame:
     frame = values.frame
     signed = frame.columns.isin(values.in_percent)
@@ -94,10 +118,10 @@ def as_simple_returns(values: AssetValues, options: Options, notes: list[str]) -
 
 def _profile(frame: pd.DataFrame) -> pd.DataFrame:
     """Each column's share of negative values, typical size and typical relative step, from a sample."""
-    rows = np.flatnonzero(frame.notna().any(axis="columns"))
-    stride = 1 + len(rows) // _SAMPLE_ROWS
+    # An odd stride, and each column's next value, serve markets that take turns in the rows.
+    stride = 1 + 2 * (len(frame) // (2 * _SAMPLE_ROWS))
+    now, after = (rows.reset_index(drop=True) for rows in (frame[::stride], frame.bfill()[1::stride]))
     # Zeros often stand for a missing value or a day with no trade, and say nothing of scale.
-    now, after = (frame.iloc[rows[start::stride]].reset_index(drop=True) for start in (0, 1))
     now, after = now.where(now != 0), after.where(after != 0)
     steps = (after / now - 1).abs()
     profile = {"negative": (now < 0).sum() / now.count(), "size": now.abs().median(), "step": steps.median()}
@@ -109,12 +133,19 @@ def _infer_unit(frame: pd.DataFrame) -> str:
     profile = _profile(frame)
     is_rate = all(map(names_a_rate, frame.columns)) or (len(frame) >= 12 and profile["negative"].max() < 0.1)
     unit = _unit_of_rate(frame, periods) if is_rate else _unit_of_returns(profile, frame.index, periods)
-    if unit is None:
+    if unit is None or (unit == "fraction" and _grows_absurdly(frame)):
         raise InputError(
             f"the returns could be fractions or percent; say which with {option('unit')} (fraction or percent).",
             option="unit",
         )
     return unit
+
+
+def _grows_absurdly(frame: pd.DataFrame) -> bool:
+    """Whether most columns, as fractions, earn over 100% a year and not by luck. Quiet funds in percent do."""
+    years = max((frame.index[-1] - frame.index[0]).days, 1) / 365
+    yearly = frame.mean() * len(frame) / years
+    return len(frame) >= 20 and ((yearly > 1) & (frame.mean() > 2 * frame.sem())).mean() >= 0.5
 
 
 def _unit_of_returns(profile: pd.DataFrame, dates: pd.DatetimeIndex, periods: int | None) -> str | None:

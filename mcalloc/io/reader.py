@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import InputError, option
-from mcalloc.io.calendar import infer_periods_per_year
+from mcalloc.io.calendar import common_calendar, infer_periods_per_year, part_periods
 from mcalloc.io.formats import load_table
 from mcalloc.io.layout import arrange
-from mcalloc.io.meaning import are_prices, as_simple_returns, check_prices
+from mcalloc.io.meaning import are_prices, as_simple_returns, check_prices, settle_jumps
 from mcalloc.io.table import Options, quoted, quoted_list, shown_date
 
 # Exchanges close for up to this many days, as for the Lunar New Year.
@@ -24,7 +24,6 @@ _LONGEST_CLOSURE = 12
 class _File:
     path: Path
     frame: pd.DataFrame
-    holds_prices: bool
     notes: list[str]
 
 
@@ -62,8 +61,12 @@ def read_returns(
             it for a change of unit, and `"keep"` for a real move.
 
     Returns:
-        Simple returns as fractions, oldest first, with NaN where there is none. `attrs["notes"]` says in
-        sentences what was read, inferred and assumed, and `attrs["periods_per_year"]` is an int or `None`.
+        Simple returns as fractions, oldest first, with NaN where there is none; the move across a gap is in the
+        return that ends it. `attrs["notes"]` says in sentences what was read, inferred and assumed, and
+        `attrs["periods_per_year"]` is an int or `None`.
+
+    Example:
+        >>> returns = read_returns(["stocks.csv", "coins.csv"], kind="price")
     """
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(map(str, columns))
     wanted = wanted and list(dict.fromkeys(wanted))
@@ -76,13 +79,7 @@ def read_returns(
     files = [_read_file(Path(name).expanduser(), per_file) for name in names]
 
     notes = _file_notes(files)
-    returns = _join(files, notes)
-    if absent := [name for name in wanted or [] if name not in returns]:
-        raise InputError(
-            f"There are no values for {quoted_list(absent)}; {option('columns')} can name {quoted_list(returns)}.",
-            option="columns",
-        )
-    returns = _trim(returns[wanted] if wanted else returns)
+    returns = _join(files, wanted, notes)
     periods = infer_periods_per_year(returns.index)
     returns.attrs = {"notes": [*notes, *_describe(returns, periods)], "periods_per_year": periods}
     return returns
@@ -92,10 +89,12 @@ def _read_file(path: Path, options: Options) -> _File:
     notes: list[str] = []
     try:
         values = arrange(load_table(path, options, notes), path.stem, options, notes)
-        if are_prices(values, options, notes):
+        holds_prices = are_prices(values, options, notes)
+        values = replace(values, frame=_whole_periods(values.frame, holds_prices, notes))
+        if holds_prices:
             check_prices(values.frame)
-            return _File(path, values.frame, True, notes)
-        return _File(path, as_simple_returns(values, options, notes), False, notes)
+        returns = _price_returns(values.frame, notes) if holds_prices else as_simple_returns(values, options, notes)
+        return _File(path, settle_jumps(returns, options.jumps, notes), notes)
     except InputError as error:
         raise InputError(" ".join(f"{path}: {error}".splitlines()), option=error.option) from error.__cause__
     except OSError as error:
@@ -109,15 +108,47 @@ def _file_notes(files: list[_File]) -> list[str]:
     return [f"Read {', '.join(file.path.name for file in files)}.", *shared, *own]
 
 
-def _join(files: list[_File], notes: list[str]) -> pd.DataFrame:
-    """Prices are joined before they become returns, so that the returns in a row span the same period."""
+def _whole_periods(frame: pd.DataFrame, holds_prices: bool, notes: list[str]) -> pd.DataFrame:
+    """Leave out a month or week that has only begun, such as the live row under a download."""
+    starts_late, ends_early = part_periods(frame.index)
+    dropped = frame.index[[0] * (starts_late and holds_prices) + [-1] * ends_early]
+    notes.extend(f"The row of {shown_date(date)} covers only part of a period, and was left out." for date in dropped)
+    return frame.drop(dropped) if len(dropped) else frame
+
+
+def _price_returns(prices: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Each price over the asset's last, so that the move across a gap is booked when the gap ends."""
+    with np.errstate(over="ignore"):
+        returns = prices.to_numpy() / prices.ffill().shift().to_numpy() - 1
+    if np.isinf(returns).any():
+        raise InputError("the prices differ too much in size to give finite returns; check the file.")
+    if periods := infer_periods_per_year(prices.index):
+        days = np.diff(prices.index.to_numpy()) / np.timedelta64(1, "D")
+        if (holes := days > max(_LONGEST_CLOSURE, 1.7 * 365 / periods)).any():
+            first = shown_date(prices.index[holes.argmax()])
+            notes.append(f"Dates are skipped, first after {first}; the next return holds the whole move.")
+    return pd.DataFrame(returns, index=prices.index, columns=prices.columns, copy=False)
+
+
+def _join(files: list[_File], wanted: list[str] | None, notes: list[str]) -> pd.DataFrame:
     if len(files) > 1:
         _check_joinable(files)
-        notes.append("The files were joined on their dates, keeping every date.")
-    parts = [file.frame for file in files if not file.holds_prices]
-    if prices := [file.frame for file in files if file.holds_prices]:
-        parts.append(_price_returns(pd.concat(prices, axis="columns", sort=True), notes))
-    return pd.concat(parts, axis="columns", sort=True)[[name for file in files for name in file.frame]]
+        notes.append("The files were joined on their dates.")
+    joined = pd.concat([file.frame for file in files], axis="columns", sort=True)
+    if absent := [name for name in wanted or [] if name not in joined]:
+        raise InputError(
+            f"There are no values for {quoted_list(absent)}; {option('columns')} can name {quoted_list(joined)}.",
+            option="columns",
+        )
+    joined = joined[wanted] if wanted else joined
+    # The first prices have no return, which needs no note.
+    joined = joined.loc[joined.first_valid_index() :]
+    values, rows, days, remarks = common_calendar(joined.to_numpy(), joined.index)
+    if not rows.size:
+        raise InputError("There are no returns: each needs prices on two dates.")
+    notes.extend(remarks)
+    dates = pd.DatetimeIndex(joined.index[rows] if days is None else days, freq=None, name="date")
+    return pd.DataFrame(values, dates, joined.columns)
 
 
 def _check_joinable(files: list[_File]) -> None:
@@ -136,42 +167,11 @@ def _check_joinable(files: list[_File]) -> None:
         first, second = left.frame.index, right.frame.index
         start, end = max(first[0], second[0]), min(first[-1], second[-1])
         fewest = min(len(left.frame.loc[start:end]), len(right.frame.loc[start:end]))
-        if len(first.intersection(second)) < 0.8 * fewest:
+        if len(first.intersection(second)) < 0.5 * fewest:
             raise InputError(
                 f"{left.path} and {right.path} cover the same time on different dates, such as the start and "
-                "the end of the month; date them alike."
+                "the end of the month, or midnights in two time zones; date them alike."
             )
-
-
-def _price_returns(prices: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    periods = infer_periods_per_year(prices.index)
-    if periods in (252, 365):
-        # With one asset, an empty weekday cannot be told from a missing price.
-        closed = prices.isna().all(axis="columns") & ((prices.shape[1] > 1) | (prices.index.day_of_week >= 5))
-        if closed.any():
-            notes.append(f"Days with no price at all were taken as closed and left out: {closed.sum():,}.")
-            prices = prices[~closed]
-    levels = prices.to_numpy()
-    with np.errstate(over="ignore"):
-        returns = levels[1:] / levels[:-1] - 1
-    if np.isinf(returns).any():
-        raise InputError("The prices differ too much in size to give finite returns; check the file.")
-    if periods:
-        days = np.diff(prices.index.to_numpy()) / np.timedelta64(1, "D")
-        if (holes := days > max(_LONGEST_CLOSURE, 1.7 * 365 / periods)).any():
-            first = shown_date(prices.index[holes.argmax()])
-            notes.append(f"Dates are skipped, first after {first}; no return is computed across such a gap.")
-            returns[holes] = np.nan
-    return pd.DataFrame(returns, index=prices.index[1:], columns=prices.columns, copy=False)
-
-
-def _trim(returns: pd.DataFrame) -> pd.DataFrame:
-    """Drop the empty rows at either end, such as the one that `pct_change` leaves."""
-    filled = np.flatnonzero(returns.notna().any(axis="columns"))
-    if not filled.size:
-        raise InputError("There are no returns: each needs prices on two dates in a row.")
-    trimmed = returns.iloc[filled[0] : filled[-1] + 1]
-    return trimmed.set_axis(pd.DatetimeIndex(trimmed.index, freq=None, name="date"))
 
 
 def _describe(returns: pd.DataFrame, periods: int | None) -> list[str]:

@@ -56,6 +56,7 @@ class RawTable:
     dates: pd.Series
     cells: pd.DataFrame
     decimal: str = "."
+    is_named: bool = True  # whether the file names its columns
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:

@@ -37,6 +37,17 @@ def prices(returns):
 
 
 @pytest.fixture
+def walk():
+    """Random prices on the given dates."""
+
+    def make(dates, names=("AAA", "BBB", "CCC"), seed=0, volatility=0.01):
+        steps = np.random.default_rng(seed).normal(0, volatility, (len(dates), len(names)))
+        return pd.DataFrame(50 * np.exp(steps.cumsum(axis=0)), pd.Index(dates, name="date"), list(names))
+
+    return make
+
+
+@pytest.fixture
 def write(tmp_path):
     def write(text, name="data.csv", encoding="utf-8"):
         (tmp_path / name).write_bytes(text.encode(encoding))

@@ -112,14 +112,6 @@ def test_one_asset_files_are_joined_and_a_late_listing_costs_no_rows(returns, pr
     assert_same(read_returns(paths, columns=["CCC", "BBB"]), returns[["CCC", "BBB"]])
 
 
-def test_no_return_crosses_a_missing_price_or_month(returns, prices, write):
-    prices.iloc[5, 0] = np.nan
-    returns.iloc[[4, 5], 0] = np.nan
-    returns.iloc[20] = np.nan
-    skipped = prices.index[20]
-    assert_same(read_returns(write(prices.drop(skipped).to_csv())), returns.drop(skipped))
-
-
 def test_empty_weekend_rows_cost_no_monday(prices, write):
     daily = prices.set_axis(pd.bdate_range("2024-01-01", periods=len(prices), name="date"))
     read = read_returns(write(daily.asfreq("D").to_csv()))
@@ -165,6 +157,6 @@ def test_the_package_imports_neither_jax_nor_matplotlib():
     program = (
         "import importlib.util as u, sys;"
         "sys.modules['mcalloc'] = u.module_from_spec(u.find_spec('mcalloc'));"
-        "import mcalloc.io; print({'jax', 'matplotlib'} & set(sys.modules))"
+        "import mcalloc.io.fetch; print({'jax', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -66,5 +66,5 @@ def test_a_workbook_with_two_tables_asks_which(shared_file):
 def test_panels_need_no_options(name, shared_file):
     path = shared_file("panels", f"{name}.csv")
     raw = pd.read_csv(path, index_col=0).dropna(axis="columns", how="all")
-    expected = (raw / raw.shift() - 1)[1:] if "prices" in name else raw / 100
+    expected = (raw / raw.ffill().shift() - 1)[1:] if "prices" in name else raw / 100
     np.testing.assert_allclose(read_returns(path), expected, atol=1e-12)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mcalloc.errors import InputError
+from mcalloc.errors import InputError, spelling_options
 from mcalloc.io import read_returns
 from mcalloc.io.table import MAX_BYTES
 
@@ -43,14 +43,20 @@ REFUSED = {
     "field= can be 'x', 'y'": table("A,1.5,2.5", "B,1.5,2.5", header="date,symbol,x,y"),
     "'A' has the date 2020-01-28 twice": table("A,1.5", header="date,symbol,close") + "\n2020-01-28,A,1.6",
     "field= can be 'Kurs', 'Volume'": table("10,5000", "11,5100", header="date,Kurs,Volume"),
-    "two dates in a row": table("100", header="date,close"),
+    "month in 'maj 31, 2020' is in a language other": "date;A\napr 30, 2020;9,5\nmaj 31, 2020;9,6\njun 30, 2020;9,7",
+    "month in '31 sty 2020' is in a language other": "date,A\n31 sty 2020,9.5\n28 lut 2020,9.6",
+    "prices on two dates": table("100", header="date,close"),
 }
 
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_faulty_files(cause, write):
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=cause) as caught:
         read_returns(write(REFUSED[cause]))
+    with spelling_options(lambda _, name, value: f"--{name}"), pytest.raises(InputError) as respelt:
+        read_returns(write(REFUSED[cause]))
+    assert ("=" in str(caught.value)) == (f"--{caught.value.option}" in str(respelt.value))
+    assert "=" not in str(respelt.value)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,7 @@ def test_unreadable_files(returns, write, tmp_path):
         tmp_path / "absent.csv": "no such file",
         write(returns.to_csv(), encoding="utf-16"): "encoding=",
         write("text", "fake.xlsx"): "not a readable workbook",
+        write("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + 600 * "\0", "old.xls", "latin-1"): "save it again as .xlsx or CSV",
         write("text", "fake.parquet"): "not a readable Parquet",
     }
     for path, cause in causes.items():
