@@ -17,6 +17,7 @@ from .estimators.bayes_stein import Jorion as Jorion
 from .estimators.black_litterman import BlackLitterman as BlackLitterman
 from .estimators.black_litterman import View as View
 from .estimators.constant_correlation import ConstantCorrelation as ConstantCorrelation
+from .estimators.dcc import DCC as DCC
 from .estimators.exponential import Exponential as Exponential
 from .estimators.factor_model import FactorModel as FactorModel
 from .estimators.forecast import Forecast as Forecast
@@ -35,6 +36,7 @@ from .io import load_panels as load_panels
 from .io import read_returns as read_returns
 from .markets.base import AbstractMarket as AbstractMarket
 from .markets.bootstrap import BootstrapMarket as BootstrapMarket
+from .markets.garch import GarchMarket as GarchMarket
 from .markets.gaussian import GaussianMarket as GaussianMarket
 from .markets.posterior import PosteriorMarket as PosteriorMarket
 from .markets.student_t import StudentTMarket as StudentTMarket

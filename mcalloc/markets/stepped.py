@@ -10,11 +10,10 @@ from mcalloc.core.arrays import Integer, Matrix, Returns, Vector, repeat, with_e
 from mcalloc.core.rng import Rng
 from mcalloc.errors import InputError
 from mcalloc.estimators.moments import Moments
-from mcalloc.markets.world import Count, World
-from mcalloc.sample.plan import SamplePlan
+from mcalloc.markets.world import Count, MovingWorld
 
 
-class SteppedWorld(World):
+class SteppedWorld(MovingWorld):
     market: Any
     state: Any
     mean: Vector
@@ -27,9 +26,6 @@ class SteppedWorld(World):
         after, _ = jax.eval_shape(lambda: checked_step(market, key, state))
         state = jax.tree.map(_widened, state, after)
         return cls(market, state, checked_truth(market, state, rng.dtype)[0])
-
-    def start(self) -> Any:
-        return self.state
 
     def step(self, rng: Rng, state: Any) -> tuple[Any, Vector]:
         after, row = checked_step(self.market, rng.key(), state)
@@ -48,22 +44,8 @@ class SteppedWorld(World):
     def truth_at(self, state: Any) -> Moments:
         return Moments.of(*checked_truth(self.market, state, self.mean.dtype))
 
-    def truth(self) -> Moments:
-        return self.truth_at(self.state)
-
     def state_after(self, rng: Rng, n_obs: Count) -> Any:
         return repeat(n_obs, lambda index, state: self.step(rng.fold(index), state)[0], self.state)
-
-    def truth_after(self, rng: Rng, n_obs: Count) -> Moments:
-        return self.truth_at(self.state_after(rng, n_obs))
-
-    def path(self, rng: Rng, n_obs: int) -> tuple[Returns, Moments]:
-        rows, state = self.rows(rng, 0, n_obs, self.state)
-        return rows, self.truth_at(state)
-
-    def capacity(self, plan: SamplePlan, largest: Count) -> int | None:
-        # A step costs far more than a stored row, so rows are kept whenever their number is known.
-        return super().capacity(plan, largest) or (largest if isinstance(largest, int) else None)
 
     def average_moments(self, rng: Rng, n_obs: int) -> tuple[Vector, Matrix]:
         """The mean and covariance of a row picked at random from one path, by the law of total variance."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from mcalloc.core.arrays import Matrix, Parameter, Returns, Scalar, Vector
 from mcalloc.core.rng import Rng
@@ -13,6 +14,11 @@ from mcalloc.markets.built_in import AbstractStillMarket, fitting
 from mcalloc.markets.world import Count, StillWorld, by_row, normal_rows
 
 
+def student_t_scales(rng: Rng, first: Count, count: int, dof: Scalar) -> Array:
+    """What makes each of these Gaussian rows Student-t, with the same covariance."""
+    return jnp.sqrt((dof - 2) / by_row(lambda pair: pair.chi_square(jnp.full(2, dof)), rng, first, count))
+
+
 class StudentTWorld(StillWorld):
     mean: Vector
     cov: Matrix
@@ -20,9 +26,8 @@ class StudentTWorld(StillWorld):
     dof: Scalar
 
     def rows(self, rng: Rng, first: Count, count: int, state: Any) -> tuple[Returns, Any]:
-        mixing = by_row(lambda pair: pair.chi_square(jnp.full(2, self.dof)), rng.fold(0), first, count)
         shocks = normal_rows(rng.fold(1), first, count, len(self.mean)) @ self.root
-        return self.mean[None, :] + jnp.sqrt((self.dof - 2) / mixing)[:, None] * shocks, state
+        return self.mean[None, :] + student_t_scales(rng.fold(0), first, count, self.dof)[:, None] * shocks, state
 
 
 class StudentTMarket(AbstractStillMarket):

@@ -84,6 +84,35 @@ class StillWorld(World):
         return Moments.of(self.mean, self.cov)
 
 
+class MovingWorld(World):
+    """A world whose truth follows its state."""
+
+    state: eqx.AbstractVar[Any]
+
+    @abc.abstractmethod
+    def truth_at(self, state: Any) -> Moments: ...
+
+    @abc.abstractmethod
+    def state_after(self, rng: Rng, n_obs: Count) -> Any: ...
+
+    def start(self) -> Any:
+        return self.state
+
+    def truth(self) -> Moments:
+        return self.truth_at(self.state)
+
+    def truth_after(self, rng: Rng, n_obs: Count) -> Moments:
+        return self.truth_at(self.state_after(rng, n_obs))
+
+    def path(self, rng: Rng, n_obs: int) -> tuple[Returns, Moments]:
+        rows, state = self.rows(rng, 0, n_obs, self.state)
+        return rows, self.truth_at(state)
+
+    def capacity(self, plan: SamplePlan, largest: Count) -> int | None:
+        # A step costs far more than a stored row, so rows are kept whenever their number is known.
+        return super().capacity(plan, largest) or (largest if isinstance(largest, int) else None)
+
+
 class Simulated(RowSource):
     """Rows that are kept, or else drawn afresh from the same noise on each pass, which needs no memory."""
 
