@@ -2,13 +2,12 @@
 
 import http.client
 import io
-import tempfile
 import time
 import urllib.request
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ import pandas as pd
 from mcalloc.errors import InputError, option
 from mcalloc.io.panels import INDUSTRIES_FILE, MARKET_ETF, SECTORS_FILE, STOCKS_FILE
 from mcalloc.io.reader import read_returns
+from mcalloc.io.staging import sole_writer, staging_folder
 from mcalloc.io.table import quoted_list
 
 FRENCH_URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/48_Industry_Portfolios_CSV.zip"
@@ -43,16 +43,13 @@ def fetch_panels(
     No file is replaced until all three are downloaded and checked. `timeout` is in seconds, for each
     download. `max_bytes` limits French's archive, packed and unpacked.
     """
-    download_prices = _yahoo_downloader()
+    yfinance = _import_yfinance()
     folder = Path(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # Staged in the same folder, because a rename is atomic only within one file system.
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".fetch-") as name:
-            staging = Path(name)
+        with sole_writer(folder), staging_folder(folder) as staging:
             _write(_industries(french_url, staging, timeout, max_bytes), staging / INDUSTRIES_FILE, 2)
-            _write(_weekly_log_returns(download_prices, SECTOR_ETFS, timeout), staging / SECTORS_FILE, 6)
-            _write(_weekly_log_returns(download_prices, STOCKS, timeout), staging / STOCKS_FILE, 6)
+            _write(_weekly_log_returns(yfinance, SECTOR_ETFS, timeout), staging / SECTORS_FILE, 6)
+            _write(_weekly_log_returns(yfinance, STOCKS, timeout), staging / STOCKS_FILE, 6)
             files = (SECTORS_FILE, STOCKS_FILE, INDUSTRIES_FILE)
             return [(staging / file).replace(folder / file) for file in files]
     except OSError as error:
@@ -102,34 +99,40 @@ def _unpack_csv(content: bytes, url: str, max_bytes: int) -> bytes:
         raise InputError(f"{url} did not give a whole zip archive; try again later.") from error
 
 
-def _yahoo_downloader() -> Callable[..., pd.DataFrame | None]:
+def _import_yfinance() -> ModuleType:
     try:
         import yfinance
     except ImportError as error:
         raise InputError("The weekly panels come from Yahoo through yfinance: pip install yfinance") from error
-    return yfinance.download
+    if not hasattr(yfinance, "config"):
+        raise InputError("Fetching needs yfinance 1.0 or later: pip install --upgrade yfinance")
+    return yfinance
 
 
-def _weekly_log_returns(
-    download: Callable[..., pd.DataFrame | None], tickers: tuple[str, ...], timeout: float
-) -> pd.DataFrame:
+def _weekly_log_returns(yfinance: ModuleType, tickers: tuple[str, ...], timeout: float) -> pd.DataFrame:
     """Built from daily closes, because Yahoo's own weekly bars can credit a dividend a week late."""
-    try:
-        quotes = download(
-            list(tickers),
-            start=_START,
-            end=_END,
-            interval="1d",
-            auto_adjust=True,
-            progress=False,
-            timeout=timeout,
-        )
-    except Exception as error:  # yfinance passes on the errors of whichever HTTP library it uses
-        raise InputError(f"Yahoo's prices could not be downloaded ({error!r}); try again later.") from error
-    if quotes is None or quotes.empty:
-        raise InputError("Yahoo gave no prices; check the connection, or try again later.")
-    daily = quotes["Close"].tz_localize(None).reindex(columns=list(tickers))
+    daily = pd.concat({ticker: _closes(yfinance, ticker, timeout) for ticker in tickers}, axis="columns", sort=True)
     weekly = daily.resample("W-TUE", closed="left", label="left").last().reindex(_WEEKS)
     if not (is_whole := (weekly > 0).all()).all():
         raise InputError(f"Yahoo's prices for {quoted_list(weekly.columns[~is_whole])} have gaps; try again later.")
     return np.log(weekly).diff().iloc[1:]
+
+
+def _closes(yfinance: ModuleType, ticker: str, timeout: float) -> pd.Series:
+    """One ticker at a time, because `yfinance.download` turns every failure into an empty column."""
+    debug = yfinance.config.debug
+    hidden, debug.hide_exceptions = debug.hide_exceptions, False
+    try:
+        quotes = yfinance.Ticker(ticker).history(start=_START, end=_END, auto_adjust=True, timeout=timeout)
+        return quotes["Close"].tz_localize(None)
+    except yfinance.exceptions.YFRateLimitError as error:
+        raise InputError("Yahoo's rate limit refused the download; wait some minutes, and try again.") from error
+    except yfinance.exceptions.YFTickerMissingError as error:
+        raise InputError(
+            f"Yahoo has no prices for {ticker!r}, which may have been delisted or renamed ({error}); "
+            "the study can still run on the bundled panels."
+        ) from error
+    except Exception as error:  # yfinance passes on the errors of whichever HTTP library it uses
+        raise InputError(f"Yahoo's prices could not be downloaded ({error!r}); check the connection.") from error
+    finally:
+        debug.hide_exceptions = hidden

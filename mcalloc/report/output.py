@@ -5,12 +5,13 @@ import hashlib
 import json
 import os
 import signal
-import tempfile
 import threading
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mcalloc.errors import InputError
+from mcalloc.io.staging import sole_writer, staging_folder
 
 # The digest of each file of the last run. A file that has changed since belongs to whoever changed it.
 MANIFEST = ".mcalloc.json"
@@ -24,12 +25,17 @@ class Destination:
         self._inputs = [path for path in inputs if path.exists()]
         with self._explained():
             nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path))
-            tempfile.TemporaryFile(dir=nearest).close()
-            self._spare_inputs(self._earlier_files())
+            # On Windows, tempfile would try an unwritable folder two billion times.
+            probe = nearest / f".mcalloc-{uuid.uuid4().hex}"
+            probe.mkdir()
+            probe.rmdir()
+            # Another writer may be moving the files; `publish` looks again under the lock.
+            with contextlib.suppress(FileNotFoundError):
+                self._spare_inputs(self._earlier_files())
 
     def publish(self, files: Mapping[str, bytes]) -> None:
         manifest = json.dumps({name: _digest(content) for name, content in files.items()}, indent=1).encode()
-        with self._explained(), _uninterrupted():
+        with self._explained(), sole_writer(self.folder), _uninterrupted():
             earlier = self._earlier_files()
             self._spare_inputs([*earlier, *files])
             if foreign := [name for name in files if os.path.lexists(self.folder / name) and name not in earlier]:
@@ -37,14 +43,13 @@ class Destination:
                     f"{self.folder / foreign[0]} is not as mcalloc wrote it, and will not be replaced: "
                     "move it, or choose another folder"
                 )
-            self.folder.mkdir(parents=True, exist_ok=True)
-            # In the same folder, because a rename is atomic only within one file system.
-            with tempfile.TemporaryDirectory(dir=self.folder, prefix=".staging-") as name:
-                self._swap(Path(name), earlier, {MANIFEST: manifest, **files})
+            with staging_folder(self.folder) as staging:
+                self._swap(staging, earlier, {MANIFEST: manifest, **files})
 
     def _swap(self, staging: Path, earlier: list[str], files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
             (staging / name).write_bytes(content)
+        # In this order, the manifest in place describes the files in place wherever the process is killed.
         retired = [*earlier, MANIFEST] if (self.folder / MANIFEST).exists() else earlier
         moves = [(self.folder / name, staging / f"earlier-{name}") for name in retired]
         moves += [(staging / name, self.folder / name) for name in files]

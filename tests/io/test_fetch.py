@@ -1,5 +1,6 @@
 """Fetching, from a loopback server and a stand-in for yfinance."""
 
+import functools
 import io
 import sys
 import threading
@@ -14,6 +15,19 @@ from pandas.testing import assert_frame_equal
 
 from mcalloc.errors import InputError
 from mcalloc.io import fetch_panels, load_panels
+from mcalloc.io.staging import LOCK
+
+
+class RateLimited(Exception):
+    pass
+
+
+class TickerMissing(Exception):
+    pass
+
+
+def files_in(folder):
+    return sorted(path for path in folder.iterdir() if path.name != LOCK)
 
 
 def zipped(content):
@@ -58,20 +72,28 @@ def site(monkeypatch):
 def yahoo(monkeypatch):
     """Gives the columns of `closes`, and steady growth for other tickers, in the shape that yfinance does."""
 
-    def download(tickers, *, start, end, **options):
+    def history(ticker, *, start, end, **options):
         days = pd.bdate_range(start, end, inclusive="left")
-        growth = pd.Series(np.exp(0.001 * np.arange(len(days))), index=days)
-        closes = pd.DataFrame({name: module.closes.get(name, growth) for name in sorted(tickers)}, index=days)
-        return pd.concat({"Close": closes, "Open": closes + 1}, axis="columns")
+        closes = module.closes.get(ticker, np.exp(0.001 * np.arange(len(days))))
+        if isinstance(closes, Exception):
+            if not module.config.debug.hide_exceptions:
+                raise closes
+            closes = np.nan
+        return pd.DataFrame({"Close": closes, "Open": 1.0}, index=days).tz_localize("America/New_York")
 
-    module = SimpleNamespace(download=download, closes={})
+    module = SimpleNamespace(
+        Ticker=lambda ticker: SimpleNamespace(history=functools.partial(history, ticker)),
+        config=SimpleNamespace(debug=SimpleNamespace(hide_exceptions=True)),
+        exceptions=SimpleNamespace(YFRateLimitError=RateLimited, YFTickerMissingError=TickerMissing),
+        closes={},
+    )
     monkeypatch.setitem(sys.modules, "yfinance", module)
     return module
 
 
 def test_fetched_panels_load(site, tmp_path):
     folder = tmp_path / "new"
-    assert sorted(fetch_panels(folder, french_url=site.url)) == sorted(folder.iterdir())
+    assert sorted(fetch_panels(folder, french_url=site.url)) == files_in(folder)
     panels = load_panels(folder)
     np.testing.assert_allclose(panels.stocks.returns, np.full((312, 48), 0.005))
     np.testing.assert_allclose(panels.industries.returns, np.full((660, 48), 0.015))
@@ -104,7 +126,7 @@ def test_a_bad_download_is_named(fault, options, cause, site, tmp_path):
     vars(site).update(fault)
     with pytest.raises(InputError, match=cause):
         fetch_panels(tmp_path, french_url=site.url, **options)
-    assert not list(tmp_path.iterdir())
+    assert not files_in(tmp_path)
 
 
 def test_a_late_failure_leaves_earlier_files_whole(site, yahoo, write):
@@ -112,10 +134,21 @@ def test_a_late_failure_leaves_earlier_files_whole(site, yahoo, write):
     yahoo.closes = {"SHW": np.nan}
     with pytest.raises(InputError, match="SHW"):
         fetch_panels(earlier.parent, french_url=site.url)
-    assert {path: path.read_text() for path in earlier.parent.iterdir()} == {earlier: "earlier"}
+    assert {path: path.read_text() for path in files_in(earlier.parent)} == {earlier: "earlier"}
 
 
 def test_without_yfinance(site, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "yfinance", None)
     with pytest.raises(InputError, match="pip install yfinance"):
         fetch_panels(tmp_path, french_url=site.url)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(RateLimited(), "rate limit"), (TickerMissing(), "'XLE'.*delisted"), (ConnectionError(), "connection")],
+)
+def test_yahoos_failures_get_their_true_cause(error, cause, site, yahoo, tmp_path):
+    yahoo.closes = {"XLE": error}
+    with pytest.raises(InputError, match=cause):
+        fetch_panels(tmp_path, french_url=site.url)
+    assert yahoo.config.debug.hide_exceptions

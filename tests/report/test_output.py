@@ -1,17 +1,22 @@
 import io
 import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from mcalloc.errors import InputError
+from mcalloc.io import staging
+from mcalloc.io.staging import LOCK
 from mcalloc.report.cells import as_csv
 from mcalloc.report.output import MANIFEST, Destination
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != MANIFEST}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name not in (MANIFEST, LOCK)}
 
 
 @pytest.fixture
@@ -57,6 +62,61 @@ def test_ctrl_c_waits_for_the_last_move(tmp_path, earlier, monkeypatch):
         Destination(tmp_path).publish({"c.csv": b"new c"})
     signal.signal(signal.SIGINT, handler)
     assert contents(tmp_path) == {"c.csv": b"new c", "mine.txt": b"mine"}
+
+
+@pytest.mark.parametrize("last_move", range(6))
+def test_the_next_run_cleans_up_after_a_killed_one(tmp_path, earlier, last_move):
+    program = f"""
+import os, pathlib, sys
+from mcalloc.report.output import Destination
+replace, moves = pathlib.Path.replace, iter(range(100))
+pathlib.Path.replace = lambda *paths: os._exit(9) if next(moves) == {last_move} else replace(*paths)
+Destination(sys.argv[1]).publish({{"a.csv": b"killed a", "c.csv": b"killed c"}})
+"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == 9
+    Destination(tmp_path).publish({"a.csv": b"new a"})
+    assert contents(tmp_path) == {"a.csv": b"new a", "mine.txt": b"mine"}
+
+
+def test_writers_take_turns(tmp_path):
+    def publish(run):
+        Destination(tmp_path).publish({f"{name}.csv": bytes([run]) for name in range(30)})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(publish, range(8)))
+    assert len(contents(tmp_path)) == 30
+    assert len(set(contents(tmp_path).values())) == 1
+
+
+def test_a_writer_that_does_not_finish_is_named(tmp_path, earlier, monkeypatch):
+    monkeypatch.setattr(staging, "_SECONDS_TO_WAIT", 0)
+    with staging.sole_writer(tmp_path), ThreadPoolExecutor(1) as pool:
+        second = pool.submit(Destination(tmp_path).publish, {"a.csv": b"new a"})
+        with pytest.raises(InputError, match="another mcalloc is writing"):
+            second.result()
+    assert contents(tmp_path) == earlier
+
+
+def test_a_folder_written_by_version_0_1_is_accepted(tmp_path):
+    (tmp_path / "old.csv").write_bytes(b"abc")
+    (tmp_path / ".mcalloc.json").write_text(
+        '{\n "old.csv": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"\n}'
+    )
+    Destination(tmp_path).publish({"new.csv": b"new"})
+    assert contents(tmp_path) == {"new.csv": b"new"}
+
+
+def test_a_folder_that_denies_writing_is_tried_once(tmp_path, monkeypatch):
+    attempts = []
+
+    def deny(path, *args, **settings):
+        attempts.append(path)
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr("os.mkdir", deny)
+    with pytest.raises(InputError, match="Access is denied"):
+        Destination(tmp_path)
+    assert len(attempts) == 1
 
 
 def test_an_earlier_result_that_is_now_the_input_is_refused(tmp_path, earlier):
