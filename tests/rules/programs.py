@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 import pytest
 from scipy import sparse
@@ -37,24 +38,35 @@ class Case(NamedTuple):
 
 def allocation(name, case, *, plain=False):
     """mcalloc's answer. With `plain` it is told of the bounds alone, which is a different program."""
-    settings = {"bounds": (case.lower, case.upper)}
+    return rule_for(name, case, plain=plain).checked_allocate(moments_of(case))
+
+
+def moments_of(case):
+    return mc.Moments(case.mean, Dense.of(case.cov, case.ones)).at(mc.Position(case.holdings, case.guess))
+
+
+def rule_for(name, case, *, plain=False, **settings):
+    settings |= {"bounds": (case.lower, case.upper)}
     if not plain:
         groups = [
             eqx.tree_at(lambda g: (g.members, g.lower, g.upper), mc.Group([0]), limits)
             for limits in zip(case.members, case.group_lower, case.group_upper, strict=True)
         ]
         settings |= {"groups": groups, "max_leverage": case.max_leverage, "turnover_penalty": case.penalty}
-    first = {"MeanVariance": [case.risk_aversion], "TargetReturn": [case.target]}.get(name, [])
-    moments = mc.Moments(case.mean, Dense.of(case.cov, case.ones))
-    return getattr(mc, name)(*first, **settings).checked_allocate(moments.at(mc.Position(case.holdings, case.guess)))
+    first = {"MeanVariance": [case.risk_aversion], "TargetReturn": [case.target], "TargetRisk": [case.target]}
+    return getattr(mc, name)(*first.get(name, []), **settings)
 
 
 def stacked(cases):
-    return Case(*map(np.stack, zip(*cases, strict=True)))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *cases)
 
 
 def draw(name, n, seed, *, plain=False, covariances=COVARIANCES):
-    """A feasible problem: its limits are laid around one portfolio."""
+    return draw_around(name, n, seed, plain=plain, covariances=covariances)[0]
+
+
+def draw_around(name, n, seed, *, plain=False, covariances=COVARIANCES):
+    """A feasible problem, and the portfolio around which its limits are laid."""
     rng = np.random.default_rng([n, seed])
     ones = np.ones(n)
     if n > 2 and rng.random() < 0.25:
@@ -78,7 +90,8 @@ def draw(name, n, seed, *, plain=False, covariances=COVARIANCES):
     guesses = [np.full(n, np.nan), rng.normal(0, 3, n), np.eye(n)[0], np.zeros(n), inside]
     position = holdings[rng.integers(5)], guesses[rng.integers(5)]
     limits = lower, upper, *groups, max(leverage, 1.0)
-    return Case(mean * scale, cov * scale**2, ones, *limits, penalty, *position, risk_aversion, mean @ inside * scale)
+    aims = risk_aversion, mean @ inside * scale
+    return Case(mean * scale, cov * scale**2, ones, *limits, penalty, *position, *aims), inside
 
 
 def _moments(rng, n, kind):

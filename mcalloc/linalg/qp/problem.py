@@ -20,6 +20,8 @@ from mcalloc.linalg.factorisations import solve
 
 Levels = Float[Array, " levels"]
 
+_WIDE_FROM = 80
+
 
 class Face(NamedTuple):
     """Each level is held at `low`, or is free between the neighbouring breakpoints `low` and `high`."""
@@ -53,6 +55,11 @@ class Problem(eqx.Module):
     @property
     def tolerance(self) -> float:
         return negligible(self.linear.dtype)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether dozens of weights may be free, or differ from the guess: a large portfolio near a given one."""
+        return self.size >= _WIDE_FROM and not (self.holdings is None and self.benchmark is None)
 
     @property
     def centres(self) -> list[Vector]:
@@ -122,7 +129,8 @@ class Problem(eqx.Module):
         augmented = len(rows) > 1
         if augmented:
             right_side = right_side + (targets - normals @ pinned) @ normals
-        solved = _solve_free(self.hessian, free, jnp.concatenate([right_side[None], normals]), augmented)
+        slots = 2 * n // 5 if self.is_wide else max(n // 6, 21)
+        solved = _solve_free(self.hessian, free, jnp.concatenate([right_side[None], normals]), augmented, slots)
         responses, identity = solved[1:], jnp.eye(len(rows), dtype=dtype)
         inverse_schur = solve(normals @ responses.T + jnp.where(binding[:, None], 0, identity), identity)
 
@@ -168,8 +176,8 @@ def _signs(face: Face, centre: Vector) -> Vector:
     return jnp.where(face.low[: len(centre)] >= centre, jnp.ones_like(centre), -1)
 
 
-def _solve_free(hessian: Matrix, free: Mask, vectors: Array, augmented: bool) -> Array:
-    """Solve in the free weights alone, with zero for the rest.
+def _solve_free(hessian: Matrix, free: Mask, vectors: Array, augmented: bool, slots: int) -> Array:
+    """Solve in the free weights alone, with zero for the rest. It is cheap if they fit in `slots`.
 
     If `augmented`, the matrix is H + R'R, where R is every vector but the first.
     """
@@ -182,7 +190,6 @@ def _solve_free(hessian: Matrix, free: Mask, vectors: Array, augmented: bool) ->
     size = len(free)
     if size < 40:
         return masked(hessian, free, vectors)
-    slots = max(size // 6, 21)
 
     def gathered() -> Array:
         rank = jnp.cumsum(free, dtype=jnp.int32) - 1

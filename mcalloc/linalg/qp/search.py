@@ -3,6 +3,10 @@
 Block pivoting changes every wrong guess at once and usually ends in a few solves, but it can
 cycle. So it gets a fixed number of tries, and a primal active-set method finishes from there: that
 one changes a single level at a time and never raises the objective.
+
+Block pivoting: Júdice and Pires (1994), "A block principal pivoting algorithm for large-scale strictly
+monotone linear complementarity problems". The active-set method: Nocedal and Wright, "Numerical
+Optimization", algorithm 16.3. Ties: Bland (1977), "New finite pivoting rules for the simplex method".
 """
 
 import functools
@@ -16,6 +20,7 @@ from jaxtyping import Array, Bool
 
 from mcalloc.core.arrays import Flag, Integer, Vector, choose, repeat
 from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.linalg.qp.interior import forecast_levels
 from mcalloc.linalg.qp.problem import Face, Levels, Problem
 
 Inputs = TypeVar("Inputs")
@@ -78,11 +83,13 @@ class _State(NamedTuple):
 def search(problem: Problem, guess: Vector) -> Solution:
     """Both phases run in one loop, so the solve, which is most of the compile time, is traced once."""
     n, none = problem.size, jnp.zeros(len(problem.floor), bool)
+    forecast = forecast_levels(problem, guess) if problem.is_wide else None
 
     def run_phase(phase: Integer, before: _State) -> _State:
         pivoting = phase == 0
         most_solves = jnp.where(pivoting, _BLOCK_TRIES, 100 + 40 * len(none))
-        levels, face = choose(before.done, (before.levels, before.face), _start(problem, before.levels[:n], pivoting))
+        fresh = _start(problem, before.levels[:n], pivoting, forecast)
+        levels, face = choose(before.done, (before.levels, before.face), fresh)
 
         def step(now: _State) -> _State:
             trial = _try(problem, now.face)
@@ -91,7 +98,8 @@ def search(problem: Problem, guess: Vector) -> Solution:
         start = before._replace(levels=levels, face=face, stop=before.done)
         return lax.while_loop(lambda now: (now.solves < most_solves) & ~now.stop, step, start)
 
-    levels, zero, no = jnp.pad(guess, (0, len(none) - n)), jnp.int32(0), jnp.asarray(False)
+    levels = jnp.pad(guess, (0, len(none) - n)) if forecast is None else forecast
+    zero, no = jnp.int32(0), jnp.asarray(False)
     end = repeat(2, run_phase, _State(zero, levels, Face(none, levels, levels), none, none, zero, no, no))
     infeasible = jnp.any(_outside(problem, end.face))
     status = first_failure(
@@ -115,19 +123,20 @@ def _cap_is_in_the_way(problem: Problem, face: Face) -> Flag | bool:
     return reachable & (face.held | _outside(problem, face))[-1]
 
 
-def _start(problem: Problem, weights: Vector, pivoting: Flag) -> tuple[Levels, Face]:
+def _start(problem: Problem, weights: Vector, pivoting: Flag, forecast: Levels | None) -> tuple[Levels, Face]:
     """Weights within their bounds, held where they touch a breakpoint.
 
-    Pivoting also holds each row that is at or past a limit. The descent starts with every row free.
+    Pivoting also holds each row that is, or is forecast to be, at or past a limit. The descent holds none.
     """
     n = problem.size
     levels = problem.levels(jnp.clip(weights, problem.floor[:n], problem.ceiling[:n]))
     below, above = problem.neighbours(levels)
     held = jnp.any(jnp.stack([levels == point for point in problem.breakpoints()]), axis=0) & _is_weight(problem)
     face = Face(held, jnp.where(held, levels, below), jnp.where(held, levels, above))
-    limit = jnp.where(levels >= problem.ceiling - problem.tolerance, problem.ceiling, problem.floor)
-    tight = (levels <= problem.floor + problem.tolerance) | (limit == problem.ceiling)
-    return levels, _hold(_admit_rows(problem, levels, face), pivoting & tight & ~_is_weight(problem), limit)
+    expected = levels if forecast is None else jnp.where(pivoting, forecast, levels)
+    limit = jnp.where(expected >= problem.ceiling - problem.tolerance, problem.ceiling, problem.floor)
+    tight = (expected <= problem.floor + problem.tolerance) | (limit == problem.ceiling)
+    return levels, _hold(_admit_rows(problem, expected, face), pivoting & tight & ~_is_weight(problem), limit)
 
 
 def _is_weight(problem: Problem) -> Bool[Array, " levels"]:
@@ -139,7 +148,7 @@ def _outside(problem: Problem, face: Face) -> Bool[Array, " levels"]:
 
 
 def _admit_rows(problem: Problem, levels: Levels, face: Face) -> Face:
-    """Stop pushing free rows that have come within their limits. They never leave them again."""
+    """Drop the big-M penalty of free rows that have come within their limits. They never leave them again."""
     slack = problem.slack(levels)
     within = (levels >= problem.floor - slack) & (levels <= problem.ceiling + slack)
     admit = within & ~face.held & ~_is_weight(problem)
