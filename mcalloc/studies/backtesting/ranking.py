@@ -1,93 +1,134 @@
-"""Comparing and ranking the cells of a backtest."""
+"""Comparing and ranking the cells of a backtest. Both read one family of tests, so they cannot disagree."""
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from mcalloc.core.settings import scalar_setting
-from mcalloc.errors import EstimationError
+from mcalloc.core.settings import scalar_setting, whole_number
+from mcalloc.errors import EstimationError, InputError
+from mcalloc.io.frames import as_table, require_fractions
 from mcalloc.studies.arguments import key_of
-from mcalloc.studies.backtesting.inference import LEAST_PERIODS, Bootstrap, Measure
+from mcalloc.studies.backtesting.inference import MEASURES, Estimates, Measure, intervals
+from mcalloc.studies.backtesting.record import Record, cell_table, merit, named, shown
 
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
 
-_MEASURES: tuple[Measure, ...] = ("sharpe", "volatility")
+# A tie that could hide this gap in the yearly Sharpe ratio, or this ratio of volatilities, says nothing.
+_WIDE_SHARPE, _WIDE_RATIO = 0.5, 1.5
+_PAIRS_AT_ONCE = 2**15
 
 
-def compare(backtest: Backtest, benchmark: Any, seed: int = 0) -> pd.DataFrame:
-    """Paired tests against a strategy on the same window, or against one `(name, window)`.
-
-    Differences are annualised, on the dates that the pair shares. Adjusted p-values hold the chance
-    of any false finding in their column. A cell that was ruined or never invested gives NaN.
-    """
-    against = {cell: _benchmark_for(backtest, cell, benchmark) for cell in backtest._paths}
-    against = {cell: other for cell, other in against.items() if cell != other}
-    table = pd.DataFrame(list(against), columns=["strategy", "window"])
-    by_start: dict[int, list[int]] = {}
-    for row, pair in enumerate(against.items()):
-        if all(backtest._paths[cell].scored for cell in pair):
-            by_start.setdefault(max(backtest._paths[cell].first for cell in pair), []).append(row)
-    all_pairs = list(against.items())
-    for measure in _MEASURES:
-        columns = np.full((3, len(table)), np.nan)
-        for first, rows in by_start.items():
-            cells = list(dict.fromkeys(cell for row in rows for cell in all_pairs[row]))
-            pairs = np.array([[cells.index(cell) for cell in all_pairs[row]] for row in rows])
-            series = _series(backtest, cells, first, measure)
-            test, values = Bootstrap.of(series, measure, pairs, seed), _annualised(backtest, series, measure)
-            # Groups on different dates cannot be resampled together, so they share the error rate.
-            adjusted = np.minimum(test.adjusted_p_values() * len(by_start), 1)
-            columns[:, rows] = values[pairs[:, 0]] - values[pairs[:, 1]], test.p_values(), adjusted
-        table[[f"{measure}_diff", f"{measure}_p", f"{measure}_p_adjusted"]] = columns.T
+def compare(backtest: Backtest, benchmark: Any, seed: int) -> pd.DataFrame:
+    seed, against = whole_number(seed, "seed", least=0), _benchmark_cells(backtest, benchmark)
+    cells = [cell for cell, other in against.items() if cell != other]
+    record = _with_benchmark(Record.of(backtest), benchmark)
+    own, other = _pairs(record, cells, against)
+    tested, columns = (own >= 0) & (other >= 0), {}
+    own, other = own[tested], other[tested]
+    for measure in MEASURES:
+        results = np.full((3, len(cells)), np.nan)
+        if tested.any():
+            estimates, values = Estimates.of(record.series(measure), measure), record.annualised(measure)
+            gaps = values[own] - values[other]
+            t_ratios = np.where(np.isnan(gaps), np.nan, estimates.t_ratios(own, other))
+            results[:, tested] = gaps, estimates.p_values(t_ratios), estimates.family(seed).p_values(t_ratios)
+        columns |= {f"{measure}_{end}": x for end, x in zip(("diff", "p", "p_adjusted"), results, strict=True)}
+    table = cell_table(backtest, cells, **columns)
+    table.attrs = record.attrs
     return table
 
 
 def ranking(backtest: Backtest, by: Measure, level: float, seed: int, benchmark: Any, candidates: Any) -> pd.DataFrame:
-    """Cells from best to worst on common dates, each with an interval, and whether it can be told from the best.
+    key_of(by, MEASURES, "by")
+    level, seed = float(scalar_setting(level, "level", within=(0.5, 0.999))), whole_number(seed, "seed", least=0)
+    record = _with_benchmark(Record.of(backtest).required(), benchmark)
+    cells, series, values = record.cells, record.series(by), record.annualised(by)
+    estimates, each, sign = Estimates.of(series, by), np.arange(len(cells)), 1 if by == "sharpe" else -1
+    family, has_figure = estimates.family(seed), ~np.isnan(values)
+    may_win = _may_win(record, candidates) & has_figure[each]
+    if not may_win.any():
+        raise EstimationError(f"no candidate has a {by} to rank by. {' '.join(record.notes)}".strip())
 
-    The best was picked after the fact, so `p_against_best` is adjusted over every pair of cells.
-    """
-    key_of(by, _MEASURES, "by")
-    scalar_setting(level, "level", within=(0.5, 0.999))
-    cells = [cell for cell, path in backtest._paths.items() if path.scored]
-    if not cells:
-        raise EstimationError("there is nothing to rank: every cell failed or was ruined, as summary() explains")
-    series = _series(backtest, cells, max(backtest._paths[cell].first for cell in cells), by)
-    values, each = _annualised(backtest, series, by), np.arange(len(cells))
-    order = np.argsort(-values if by == "sharpe" else values, kind="stable")
-    margins = Bootstrap.of(series, by, np.c_[each, -np.ones_like(each)], seed).margins(level)
-    ends = (
-        values + np.outer([-1, 1], margins) * backtest._per_year() ** 0.5
-        if by == "sharpe"
-        else values * np.exp(np.outer([-1, 1], margins))
-    )
-    p_values, (a, b) = np.ones((len(cells), len(cells))), np.triu_indices(len(cells), 1)
-    if len(cells) > 1:
-        p_values[a, b] = p_values[b, a] = Bootstrap.of(series, by, np.c_[a, b], seed).adjusted_p_values()
-    table = pd.DataFrame(cells, columns=["strategy", "window"])
-    table = table.assign(**{by: values}, low=ends[0], high=ends[1], p_against_best=p_values[order[0]])
-    return table.assign(tied_with_best=table["p_against_best"] > 1 - level).iloc[order].reset_index(drop=True)
+    # Each cell answers to the candidate that beats it most clearly, which need not be the best.
+    rivals, parts = each[may_win], np.array_split(each, 1 + len(each) ** 2 // _PAIRS_AT_ONCE)
+    worst = np.concatenate([(sign * estimates.t_ratios(rivals, part[:, None])).max(axis=1) for part in parts])
+    p_values = family.p_values(np.where(has_figure[each], np.maximum(worst, 0), np.nan))
+    tied = may_win & (p_values > 1 - level)
+    margins, root_year = intervals(series, by, level), backtest._per_year() ** 0.5
+    low, high = values + margins * root_year if by == "sharpe" else values * np.exp(margins)
+    columns = {by: values[each], "low": low[each], "high": high[each], "p_against_best": p_values}
+    columns["tied_with_best"] = tied
+    if benchmark is not None:
+        own, other = _pairs(record, cells, _benchmark_cells(backtest, benchmark))
+        t_ratios = np.where((other >= 0) & has_figure[own] & has_figure[other], estimates.t_ratios(own, other), 0)
+        clear = family.p_values(t_ratios) <= 1 - level
+        columns["against_benchmark"] = np.where(clear, np.where(sign * t_ratios > 0, "better", "worse"), "")
+
+    order = np.lexsort((-merit(values[each], by), ~may_win))
+    table = cell_table(backtest, cells, **columns).iloc[order].reset_index(drop=True)
+    wide = _WIDE_SHARPE / root_year if by == "sharpe" else np.log(_WIDE_RATIO)
+    too_short = _hides(estimates, order[0], each[tied], family.critical_value(level), wide)
+    table.attrs = record.attrs | {"too_short": too_short}
+    if barred := [cells[number] for number in np.flatnonzero(~has_figure[each])]:
+        table.attrs["notes"].append(f"No Sharpe ratio, as the excess return never moves: {named(backtest, barred)}.")
+    return table
 
 
-def _benchmark_for(backtest: Backtest, cell: Cell, benchmark: Any) -> Cell:
-    if isinstance(benchmark, tuple) and benchmark in backtest._paths:
-        return benchmark
-    return key_of(benchmark, dict.fromkeys(name for name, _ in backtest._paths), "benchmark"), cell[1]
+def _hides(estimates: Estimates, best: int, tied: np.ndarray, critical: float, wide: float) -> bool:
+    """Whether a wide gap lies among the ties, or the typical tie could hide one. Copies of the best are no ties."""
+    gaps = np.abs(estimates.values[tied] - estimates.values[best])
+    margins = critical * estimates.errors(tied, np.array(best))[gaps > 1e-9]
+    return bool(len(margins) and max(gaps.max(), np.median(margins)) > wide)
 
 
-def _series(backtest: Backtest, cells: list[Cell], first: int, measure: Measure) -> np.ndarray:
-    if (count := len(backtest._dates) - first) < LEAST_PERIODS:
-        raise EstimationError(
-            f"{count} periods out of sample are too few to test: shorten the window to leave {LEAST_PERIODS}"
+def _benchmark_cells(backtest: Backtest, benchmark: Any) -> dict[Cell, Cell | None]:
+    """The cell that each is set against, or `None` for a series from outside."""
+    paths = backtest._paths
+    if isinstance(benchmark, pd.Series):
+        return dict.fromkeys(paths)
+    if isinstance(benchmark, tuple) and benchmark in paths:
+        return dict.fromkeys(paths, benchmark)
+    name = key_of(benchmark, dict.fromkeys(name for name, _ in paths), "benchmark")
+    return {cell: (name, cell[1]) for cell in paths}
+
+
+def _pairs(record: Record, cells: list[Cell], against: dict[Cell, Cell | None]) -> tuple[np.ndarray, np.ndarray]:
+    """The record's column for each cell and for its benchmark, or −1 where it has none."""
+    columns = {cell: number for number, cell in enumerate([*record.cells, None])}
+    own, other = ([columns.get(cell, -1) for cell in side] for side in (cells, map(against.get, cells)))
+    return np.array(own, int), np.array(other, int)
+
+
+def _with_benchmark(record: Record, benchmark: Any) -> Record:
+    """A series from outside becomes one more column, after the cells'."""
+    if not isinstance(benchmark, pd.Series) or not record.cells:
+        return record
+    dates = record.backtest._dates[record.first :]
+    require_fractions(as_table(benchmark.rename("benchmark"), gaps=True))
+    returns = benchmark.reindex(dates).to_numpy(float, na_value=np.nan)
+    if (missing := np.isnan(returns)).any():
+        raise InputError(
+            f"the benchmark has no return for {missing.sum():,} of the {len(dates):,} periods tested, first at "
+            f"{shown(dates[np.argmax(missing)])}: give it the same dates as the returns",
+            option="benchmark",
         )
-    series = np.column_stack([backtest._paths[cell].net[-count:] for cell in cells])
-    return series - backtest.risk_free[first:, None] if measure == "sharpe" else series
+    return dataclasses.replace(record, net=np.column_stack([record.net, returns]))
 
 
-def _annualised(backtest: Backtest, series: np.ndarray, measure: Measure) -> np.ndarray:
-    spread = series.std(axis=0, ddof=1)
-    return (series.mean(axis=0) / spread if measure == "sharpe" else spread) * backtest._per_year() ** 0.5
+def _may_win(record: Record, candidates: Any) -> np.ndarray:
+    if candidates is None:
+        return np.ones(len(record.cells), bool)
+    paths = record.backtest._paths
+    known = {*paths, *(name for name, _ in paths)}
+    single = not np.iterable(candidates) or (isinstance(candidates, Hashable) and candidates in known)
+    given = [candidates] if single or isinstance(candidates, str) else list(candidates)
+    if unknown := [item for item in given if not isinstance(item, Hashable) or item not in known]:
+        raise InputError(f"each candidate must be a strategy's name or a (name, window), not {unknown[0]!r}")
+    chosen = set(given)
+    return np.array([cell in chosen or cell[0] in chosen for cell in record.cells])

@@ -1,78 +1,117 @@
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import stats
 
-import mcalloc as mc
-from mcalloc.studies.backtesting.inference import Bootstrap
+from mcalloc.studies.backtesting import inference
+from mcalloc.studies.backtesting.inference import Estimates, intervals
+
+# GARCH's two coefficients, the shocks' correlation and their degrees of freedom.
+MILD, DAILY = (0.08, 0.82, 0.5, 6), (0.1, 0.877, 0.75, 9)
 
 
-def clustered(n_samples, n_periods, n_series, seed):
-    """Identically distributed, correlated GARCH(1, 1) series with Student-t shocks."""
-    rng = np.random.default_rng(seed)
-    shape = (n_periods + 100, n_samples)
-    shocks = (rng.normal(size=(*shape, 1)) + rng.normal(size=(*shape, n_series))) / np.sqrt(2)
-    shocks *= np.sqrt(4 / rng.chisquare(6, (*shape, 1)))
+def clustered(n_periods, n_samples, n_series, process=MILD, seed=0):
+    """Identically distributed, correlated GARCH(1, 1) series of unit variance, with Student-t shocks."""
+    (reaction, memory, correlation, dof), rng = process, np.random.default_rng(seed)
+    shape = (n_periods + 300, n_samples)
+    shocks = correlation**0.5 * rng.normal(size=(*shape, 1))
+    shocks = shocks + (1 - correlation) ** 0.5 * rng.normal(size=(*shape, n_series))
+    shocks *= np.sqrt((dof - 2) / rng.chisquare(dof, (*shape, 1)))
     variance = np.ones((n_samples, n_series))
     for row in shocks:
         row *= np.sqrt(variance)
-        variance = 0.1 + 0.08 * row**2 + 0.82 * variance
-    return 0.15 + shocks[100:].swapaxes(0, 1)
+        variance = 1 - reaction - memory + reaction * row**2 + memory * variance
+    return shocks[300:]
+
+
+def rejections(samples, measure):
+    """The share of (periods, samples, 2) pairs that a 5% test parts."""
+    estimates = Estimates.of(samples.reshape(len(samples), -1), measure)
+    first = 2 * np.arange(samples.shape[1])
+    return np.mean(estimates.p_values(estimates.t_ratios(first, first + 1)) <= 0.05)
+
+
+def coverage(series, measure, truth):
+    low, high = Estimates.of(series, measure).values + intervals(series, measure, 0.95)
+    return np.mean((low < truth) & (truth < high))
 
 
 @pytest.mark.parametrize("measure", ["sharpe", "volatility"])
 def test_a_five_percent_test_rejects_about_five_percent(measure):
-    samples = clustered(1500, 240, 2, seed=0)
-    p_values = [
-        Bootstrap.of(series, measure, np.array([[0, 1]]), seed).p_values() for seed, series in enumerate(samples)
-    ]
-    assert 0.03 <= np.mean(np.array(p_values) <= 0.05) <= 0.07
+    assert 0.03 <= rejections(0.15 + clustered(240, 8000, 2), measure) <= 0.07
 
 
-def test_adjusted_p_values_hold_the_chance_of_any_false_finding():
-    pairs = np.column_stack([np.arange(1, 7), np.zeros(6, int)])
-    tests = [Bootstrap.of(series, "sharpe", pairs, seed) for seed, series in enumerate(clustered(500, 240, 7, seed=1))]
-    assert np.mean([test.p_values().min() <= 0.05 for test in tests]) > 0.14
-    assert 0.025 <= np.mean([test.adjusted_p_values().min() <= 0.05 for test in tests]) <= 0.075
+def test_two_years_of_daily_returns_keep_the_stated_levels():
+    samples = 0.04 + clustered(504, 10_000, 2, DAILY)
+    assert rejections(samples, "volatility") <= 0.08
+    assert rejections(samples, "sharpe") <= 0.07
+    assert 0.92 <= coverage(samples[..., 0], "volatility", 0) <= 0.98
+    assert 0.92 <= coverage(samples[..., 0], "sharpe", 0.04) <= 0.98
+
+
+def test_equal_volatilities_with_unequal_tails_are_not_parted():
+    rng = np.random.default_rng(0)
+    samples = np.stack([rng.normal(size=(600, 4000)), rng.standard_t(6, (600, 4000)) / 1.5**0.5], axis=-1)
+    assert rejections(samples, "volatility") <= 0.08
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("measure", ["sharpe", "volatility"])
+def test_the_family_holds_the_chance_of_any_false_finding(measure, monkeypatch):
+    monkeypatch.setattr(inference, "_MOST_DRAWS", 199)
+    each, least = np.arange(7), []
+    for seed, series in enumerate(0.15 + clustered(240, 1500, 7).swapaxes(0, 1)):
+        estimates = Estimates.of(series, measure)
+        largest = estimates.t_ratios(each[:, None], each).max()
+        least.append([estimates.p_values(largest), estimates.family(seed).p_values(largest)])
+    alone, together = np.mean(np.array(least) <= 0.05, axis=0)
+    assert alone > 0.3
+    assert 0.025 <= together <= 0.08
+
+
+def test_the_critical_value_is_near_tukeys_for_independent_series():
+    estimates = Estimates.of(np.random.default_rng(0).normal(size=(4000, 6)), "sharpe")
+    tukey = stats.studentized_range.ppf(0.95, 6, estimates.dof) / 2**0.5
+    assert estimates.family(0).critical_value(0.95) == pytest.approx(tukey, rel=0.06)
+
+
+def test_copies_cost_no_power_and_tiles_change_nothing(monkeypatch):
+    series = np.random.default_rng(0).normal(size=(500, 2))
+    estimates = Estimates.of(np.tile(series, 10), "volatility")
+    family = estimates.family(0)
+    assert family.critical_value(0.9) == pytest.approx(stats.t(estimates.dof).ppf(0.95), rel=0.12)
+    monkeypatch.setattr(inference, "_TILE", 7)
+    np.testing.assert_allclose(estimates.family(0).largest, family.largest, rtol=1e-6)
 
 
 def test_errors_match_the_gaussian_formulas():
-    series = np.random.default_rng(0).multivariate_normal([0.5, 0.5], [[1, 0.6], [0.6, 1]], 90_000)
-    pairs = np.array([[0, 1], [0, -1]])
-    sharpe, volatility = (Bootstrap.of(series, measure, pairs, 0).errors * 300 for measure in ("sharpe", "volatility"))
-    np.testing.assert_allclose(sharpe, np.sqrt([0.8 + 0.25 * 0.64, 1 + 0.25 / 2]), rtol=0.1)
-    np.testing.assert_allclose(volatility, np.sqrt([0.64, 0.5]), rtol=0.1)
+    series = np.random.default_rng(0).multivariate_normal([0.5, 0.5], [[1, 0.6], [0.6, 1]], (2500, 400))
+    first = 2 * np.arange(400)
+    for measure, paired, alone in (("sharpe", 0.8 + 0.25 * 0.64, 1 + 0.25 / 2), ("volatility", 0.64, 0.5)):
+        estimates = Estimates.of(series.reshape(2500, -1), measure)
+        assert 2500 * np.mean(estimates.errors(first, first + 1) ** 2) == pytest.approx(paired, rel=0.08)
+        assert 2500 * np.mean(np.sum(estimates.waves**2, axis=0)) == pytest.approx(alone, rel=0.08)
 
 
-def test_intervals_stay_informative_under_long_spells_of_volatility():
+def test_shared_spells_of_volatility_widen_intervals_but_not_paired_tests():
     rng = np.random.default_rng(0)
     spells = np.repeat(rng.choice([1.0, 2.0], 20), 100)
-    series = (spells * rng.normal(size=2000))[:, None] * [1, 0.5]
-    test = Bootstrap.of(series + 0.2 * rng.normal(size=(2000, 2)), "volatility", np.array([[0, -1], [0, 1]]), 0)
-    assert 0.08 < test.margins(0.95)[0] < 0.25  # the 20 spells alone give about 0.13
-    assert test.p_values()[1] < 0.001
+    series = (spells * rng.normal(size=2000))[:, None] * [1, 0.5] + 0.2 * rng.normal(size=(2000, 2))
+    assert 0.08 < intervals(series, "volatility", 0.95)[1, 0] < 0.6  # the 20 spells alone give about 0.13
+    estimates = Estimates.of(series, "volatility")
+    assert estimates.p_values(estimates.t_ratios(0, 1)) < 0.001
 
 
-def test_compare_and_ranking_find_a_real_difference_and_no_false_one(make_returns):
-    returns = make_returns(400, 6)
-    equal = mc.Strategy(mc.EqualWeight())
-    result = mc.backtest(returns, {"1/N": equal, "twin": equal, "calm": mc.Strategy(mc.MinVariance())}, [60, 120])
-    table, summary = (
-        result.compare("1/N").set_index(["strategy", "window"]),
-        result.summary().set_index(["strategy", "window"]),
-    )
-    assert (table.loc["twin"].filter(like="_p") == 1).all(axis=None)
-    assert table["volatility_p"]["calm", 120] <= table["volatility_p_adjusted"]["calm", 120] < 0.01
-    for measure in ("sharpe", "volatility"):
-        assert table[f"{measure}_diff"]["calm", 60] == pytest.approx(
-            summary[measure]["calm", 60] - summary[measure]["1/N", 60]
-        )
-    ranking = result.ranking("volatility")
-    assert ranking["strategy"][0] == "calm"
-    assert not ranking.query("strategy != 'calm'")["tied_with_best"].any()
-    assert ((ranking["low"] < ranking["volatility"]) & (ranking["volatility"] < ranking["high"])).all()
-    assert len(result.compare(("calm", 60))) == 5
-
-
-def test_too_few_periods_are_not_tested(make_returns):
-    result = mc.backtest(make_returns(40, 6), mc.Strategy(mc.EqualWeight()), [12, 24])
-    with pytest.raises(mc.EstimationError, match="16 periods out of sample"):
-        result.ranking()
+@pytest.mark.slow
+def test_five_thousand_series_need_little_memory(monkeypatch):
+    monkeypatch.setattr(inference, "_LEAST_DRAWS", 19)
+    series = np.random.default_rng(0).normal(size=(600, 5000))
+    tracemalloc.start()
+    try:
+        family = Estimates.of(series, "volatility").family(0)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(family.largest) == 19
+    assert peak < 200e6
