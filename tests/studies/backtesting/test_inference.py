@@ -96,11 +96,12 @@ def test_errors_match_the_gaussian_formulas():
 
 def test_shared_spells_of_volatility_widen_intervals_but_not_paired_tests():
     rng = np.random.default_rng(0)
-    spells = np.repeat(rng.choice([1.0, 2.0], 20), 100)
-    series = (spells * rng.normal(size=2000))[:, None] * [1, 0.5] + 0.2 * rng.normal(size=(2000, 2))
-    assert 0.08 < intervals(series, "volatility", 0.95)[1, 0] < 0.6  # the 20 spells alone give about 0.13
-    estimates = Estimates.of(series, "volatility")
-    assert estimates.p_values(estimates.t_ratios(0, 1)) < 0.001
+    spells = np.repeat(rng.choice([1.0, 2.0], (20, 200)), 100, axis=0)
+    series = spells * rng.normal(size=spells.shape)
+    widths = np.median(np.abs(intervals(series, "volatility", 0.95)), axis=1)
+    assert 0.13 < widths[0] < widths[1] < 0.4  # knowing that there are 20 spells would give about 0.13
+    estimates = Estimates.of(np.c_[series, series / 2 + 0.2 * rng.normal(size=spells.shape)], "volatility")
+    assert estimates.p_values(estimates.t_ratios(np.arange(200), np.arange(200, 400))).max() < 0.001
 
 
 @pytest.mark.slow

@@ -94,6 +94,7 @@ class NeedsAssets(mc.AbstractRule):
         return jnp.where(count >= self.least, jnp.full(count, 1 / count), jnp.nan)
 
 
+@pytest.mark.slow
 def test_waiting_in_cash_is_not_low_risk(returns):
     ragged = returns.copy()
     ragged.iloc[:100, 4] = ragged.iloc[:280, 5] = np.nan
