@@ -129,7 +129,9 @@ def _closed_weekdays(returns: np.ndarray, dates: pd.DatetimeIndex) -> np.ndarray
     seen = ~np.isnan(returns)
     is_listed = np.logical_or.accumulate(seen) & np.logical_or.accumulate(seen[::-1])[::-1]
     traded, listed = (np.array([mask[weekday == day].sum(axis=0) for day in range(7)]) for mask in (seen, is_listed))
-    return (listed >= 2) & (traded < 0.1 * listed)
+    # An asset with a short life can miss a few Mondays by chance.
+    enough = np.clip(np.bincount(weekday, minlength=7) // 2, 2, 8)[:, None]
+    return (listed >= enough) & (traded < 0.1 * listed)
 
 
 def _require_mondays(returns: np.ndarray, dates: pd.DatetimeIndex) -> None:

@@ -4,6 +4,7 @@ import re
 
 DATE_NAMES = {"date", "dates", "datetime", "timestamp", "time", "month", "week", "day", "year", "period"} | {
     "caldt",
+    "data",
     "datum",
     "fecha",
     "observationdate",

@@ -71,9 +71,10 @@ def test_mondays_that_pct_change_lost_are_refused(stocks_and_coins):
         as_table(stocks_and_coins / stocks_and_coins.shift() - 1, gaps=True)
 
 
-def test_a_fund_priced_weekly_sets_no_calendar(walk, write):
+def test_a_fund_priced_weekly_or_briefly_sets_no_calendar(walk, write):
     prices = walk(DAYS)
     prices.loc[DAYS.day_of_week != 4, "CCC"] = np.nan
+    prices.iloc[[7, 14, *range(18, 400)], 1] = np.nan
     assert_returns_of(read_returns(write(prices.to_csv())), prices, 365)
 
 
