@@ -90,9 +90,9 @@ def common_calendar(returns: np.ndarray, dates: pd.DatetimeIndex | None) -> Comm
     if is_early.any():
         notes.append(f"Rows that date one period differently for different assets were joined: {is_early.sum():,}.")
         values, rows, days = _compound(values, is_early), rows[~is_early], days[~is_early]
-    closed = _closed_weekdays(values, days)
+    by_asset = _closed_weekdays(values, days)
     # An asset that is priced once a week or a month is no market's calendar.
-    closed = closed[:, closed.sum(axis=0) <= 2].any(axis=1)
+    closed = by_asset[:, by_asset.sum(axis=0) <= 2].sum(axis=1) > 0
     if (is_closed := closed[days.day_of_week]).any():
         notes.append(
             f"Some assets do not trade on {' and '.join(_WEEKDAYS[closed])}: the others' returns on those "

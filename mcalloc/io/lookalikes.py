@@ -24,7 +24,7 @@ def price_column(values: np.ndarray, periods_per_year: float) -> int | None:
     """A column that shows (T, N) values to be prices, if there is one.
 
     Prices are positive and wander, but so do the returns of bills. Those stay under 100% a year even if read as
-    percent, and do not all start from 1.
+    percent.
     """
     sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
     columns = np.flatnonzero(~(sample < 0).any(axis=0))
@@ -38,5 +38,14 @@ def price_column(values: np.ndarray, periods_per_year: float) -> int | None:
     if (sample < 0).any():
         is_price = wanders & (yearly > 1000)
         return int(columns[is_price.argmax()]) if is_price.any() else None
-    is_price = wanders & ((yearly > 100) | all(abs(column[0] - 1) < 0.15 for column in series))
+    is_price = wanders & ((yearly > 100) | _grow_from_one(series))
     return int(columns[is_price.argmax()]) if 2 * is_price.sum() > len(columns) else None
+
+
+def _grow_from_one(series: list[np.ndarray]) -> bool:
+    """Whether the columns start near 1 and part ways. Bills once earned 1% a month, but they move as one."""
+    if len(series) < 2 or any(abs(column[0] - 1) > 0.15 for column in series):
+        return False
+    n_rows = min(map(len, series[:2]))
+    first, second = (np.diff(column[-n_rows:]) for column in series[:2])
+    return bool(first @ second < 0.98 * np.linalg.norm(first) * np.linalg.norm(second))

@@ -39,7 +39,15 @@ def test_real_returns_pass_in_either_unit(scale):
     funds = pd.DataFrame({"bills": bills, "fund": 0.95 * bills, "deposits": bills + 0.0005})
     inflation = 0.25 * np.exp(np.random.default_rng(0).normal(0, 0.03, len(bills)).cumsum() / 3)
     nominal = industries.add(inflation, axis=0).assign(bills=inflation)
-    for table in (bills, funds, funds["1978":"1983"], industries.assign(RF=bills), industries[:12], nominal):
+    for table in (
+        bills,
+        funds,
+        funds["1980-10":"1985"],
+        bills["1984-10":],
+        industries.assign(RF=bills),
+        industries[:12],
+        nominal,
+    ):
         np.testing.assert_array_equal(as_table(scale * table).values.squeeze(), scale * table)
 
 
