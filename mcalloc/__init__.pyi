@@ -62,6 +62,8 @@ from .sample import Needs as Needs
 from .sample import Sample as Sample
 from .strategy import Decision as Decision
 from .strategy import Strategy as Strategy
+from .studies.backtesting.outside import External as External
+from .studies.backtesting.rebalancing import rebalance as rebalance
 from .studies.backtesting.run import backtest as backtest
 from .studies.compare.run import compare as compare
 from .studies.estimation import allocate as allocate

@@ -38,15 +38,26 @@ def repeat(times: int | Integer, step: Callable[[Integer, State], State], state:
     )[1]
 
 
+def scan_first(
+    count: int | Integer, step: Callable[[Integer, State], tuple[State, Any]], state: State, capacity: int
+) -> tuple[State, Any]:
+    """`lax.scan` over the indices under `count`, with outputs in `capacity` rows. The rest cost nothing."""
+    if capacity == 1:
+        state, output = step(jnp.int32(0), state)
+        return state, jax.tree.map(lambda x: jnp.asarray(x)[None], output)
+    traced_once = jax.jit(step)
+
+    def store(index: Integer, carry: tuple[State, Any]) -> tuple[State, Any]:
+        state, output = traced_once(index, carry[0])
+        return state, jax.tree.map(lambda stack, new: with_entry(stack, index, new), carry[1], output)
+
+    shapes = traced_once.eval_shape(jnp.int32(0), state)[1]
+    return repeat(count, store, (state, jax.tree.map(lambda x: lax.full((capacity, *x.shape), 0, x.dtype), shapes)))
+
+
 def map_first(count: int | Integer, function: Callable[[Integer], State], capacity: int) -> State:
-    """`function` of each index under `count`, stacked in `capacity` rows. The rest are zero, and cost nothing."""
-    traced_once = jax.jit(function)
-
-    def store(index: Integer, stacks: State) -> State:
-        return jax.tree.map(lambda stack, new: with_entry(stack, index, new), stacks, traced_once(index))
-
-    shapes = traced_once.eval_shape(jnp.int32(0))
-    return repeat(count, store, jax.tree.map(lambda x: lax.full((capacity, *x.shape), 0, x.dtype), shapes))
+    """`scan_first` with no state."""
+    return scan_first(count, lambda index, _: (None, function(index)), None, capacity)[1]
 
 
 def full_precision(operands: Any) -> AbstractContextManager[None]:

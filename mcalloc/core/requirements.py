@@ -42,6 +42,8 @@ class Method(Component):
     needs: ClassVar[Needs] = Needs.ROWS
     masks: ClassVar[bool] = False
     matrix_free: ClassVar[bool] = False
+    # Whether a built-in block uses random numbers.
+    draws: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -1,6 +1,6 @@
 """Runs one traceable trial over many items, on every core or device. It knows no finance."""
 
-from mcalloc.engine.jobs import Job, Task, collect
+from mcalloc.engine.jobs import Job, Task, collect, compiling
 from mcalloc.engine.kernels import call
 from mcalloc.engine.limits import require_memory
 from mcalloc.engine.settings import configure, current_settings
@@ -15,6 +15,7 @@ __all__ = [
     "Task",
     "call",
     "collect",
+    "compiling",
     "configure",
     "current_settings",
     "in_order",

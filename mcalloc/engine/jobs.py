@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from mcalloc.core.arrays import Integer
-from mcalloc.engine.kernels import in_precision, stage
+from mcalloc.engine.kernels import Kernel, in_precision, stage
 from mcalloc.engine.plan import SHARED, SPLIT, Plan, fetch
 from mcalloc.engine.settings import current_settings
 from mcalloc.engine.threads import Progress, in_order
@@ -42,9 +42,13 @@ class Job:
     first: int = 0
     most_lanes: int = 2**30
     scratch: int = 0  # floats that an item holds while it is worked on, beside its matrices: its rows, above all
+    # A second task and its inputs, to which an item's results are added. Each kernel then serves other pairs too.
+    then: tuple[Task, tuple[Any, ...]] | None = None
 
 
 class _Launcher:
+    """A job's kernels, and their operands for each call."""
+
     def __init__(self, job: Job, finish: Callable[[Any, Integer], Any] | None, n_jobs: int) -> None:
         settings = current_settings()
         self.job, self._dtype = job, np.dtype(settings.precision)
@@ -56,10 +60,24 @@ class _Launcher:
         self.per_device = min(plan.lanes * int(np.ceil(share / plan.lanes)), plan.capacity)
 
         self._first_call = self._split(0)
-        self.kernel, operands = stage(plan, job.task, *self._first_call)
-        n_shared = len(operands) - len(jax.tree.leaves(self._first_call))
+        spans, (inputs, later_inputs) = self._first_call
+        self.stages = [self._stage(plan, job.task, spans, inputs)]
+        if job.then is not None:
+            kernel, _, operands = self.stages[0]
+            results = jax.tree.map(plan.placed_like, kernel.result_shapes(operands))
+            self.stages.append(self._stage(plan, job.then[0], spans, (*later_inputs, results)))
+
+    def _stage(self, plan: Plan, task: Task, *split: Any) -> tuple[Kernel, list[Any], list[Any]]:
+        """The kernel, the operands that all its calls share, and all of the first call's."""
+        kernel, operands = stage(plan, task, *split)
+        n_shared = len(operands) - len(jax.tree.leaves(split))
         with jax.enable_x64(True):
-            self._shared = [plan.place(operand, SHARED) for operand in operands[:n_shared]]
+            shared = [plan.place(operand, SHARED) for operand in operands[:n_shared]]
+        return kernel, shared, shared + self._placed(split)
+
+    def _placed(self, split: Any) -> list[Any]:
+        with jax.enable_x64(True):
+            return [self.plan.place(x, SPLIT) if isinstance(x, np.ndarray) else x for x in jax.tree.leaves(split)]
 
     def offsets(self) -> range:
         return range(0, self.job.n_items, self.per_device * self.plan.devices)
@@ -78,15 +96,21 @@ class _Launcher:
                 slots[device, count : count + -count % self.plan.lanes] = rows[-1]
             return slots
 
-        return np.stack([self.job.first + starts, counts], axis=1), jax.tree.map(padded, self.job.inputs)
+        inputs = self.job.inputs, self.job.then and self.job.then[1]
+        return np.stack([self.job.first + starts, counts], axis=1), jax.tree.map(padded, inputs)
 
-    def operands(self, offset: int) -> tuple[np.ndarray, list[Any]]:
+    def launch(self, offset: int) -> tuple[np.ndarray, Any]:
         spans, inputs = self._split(offset) if offset else self._first_call
-        with jax.enable_x64(True):
-            return spans, self._shared + [self.plan.place(x, SPLIT) for x in jax.tree.leaves((spans, inputs))]
+        results = None
+        for (kernel, shared, _), own in zip(self.stages, inputs, strict=False):
+            results = kernel(shared + self._placed((spans, own, results)))
+        return spans, results
 
-    def compile(self) -> None:
-        self.kernel.compiled(self.operands(0)[1])
+
+def compiling(function: Callable[..., Any], *arguments: Any) -> list[Callable[[], Any]]:
+    """What is left to do before `call` could run on arguments like these."""
+    kernel, operands = stage(function, *arguments)
+    return [] if kernel.is_compiled else [functools.partial(kernel.compiled, operands)]
 
 
 def run(
@@ -94,19 +118,21 @@ def run(
     description: str,
     receive: Callable[[int, np.ndarray, Any], Result],
     finish: Callable[[Any, Integer], Any] | None = None,
+    meanwhile: Sequence[Callable[[], Any]] = (),
 ) -> Iterator[tuple[int, Result]]:
     """Give each call's job number, spans and results to `receive`, on a worker thread, and yield what it returns.
 
-    `finish` reduces a device's results before they leave it.
+    `finish` reduces a device's results before they leave it. `meanwhile` runs beside the compiling.
     """
     launchers = [_Launcher(job, finish, len(jobs)) for job in jobs]
-    uncompiled = {launcher.kernel: launcher.compile for launcher in launchers if not launcher.kernel.is_compiled}
+    stages = [each for launcher in launchers for each in reversed(launcher.stages)]
+    uncompiled = {kernel: operands for kernel, _, operands in stages if not kernel.is_compiled}
     if uncompiled:
-        list(in_order(uncompiled.values()))
+        list(in_order([*(functools.partial(kernel.compiled, x) for kernel, x in uncompiled.items()), *meanwhile]))
 
     def launch(number: int, offset: int) -> tuple[int, int, Result]:
-        spans, operands = launchers[number].operands(offset)
-        return number, spans[:, 1].sum(), receive(number, spans, launchers[number].kernel(operands))
+        spans, results = launchers[number].launch(offset)
+        return number, spans[:, 1].sum(), receive(number, spans, results)
 
     calls = (
         functools.partial(launch, number, offset)
@@ -119,7 +145,7 @@ def run(
             yield number, result
 
 
-def collect(jobs: Sequence[Job], description: str) -> list[Any]:
+def collect(jobs: Sequence[Job], description: str, meanwhile: Sequence[Callable[[], Any]] = ()) -> list[Any]:
     """For each job, its results stacked in NumPy arrays with a row for each item."""
     stacks: list[Any] = [None] * len(jobs)
     lock = threading.Lock()
@@ -133,6 +159,6 @@ def collect(jobs: Sequence[Job], description: str) -> list[Any]:
             for device, (start, count) in enumerate(spans - (job.first, 0)):
                 stack[start : start + count] = part[device, :count]
 
-    for _ in run(jobs, description, store):
+    for _ in run(jobs, description, store, meanwhile=meanwhile):
         pass
     return stacks

@@ -8,10 +8,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mcalloc.core.arrays import SMALL, Integer, entry, repeat, with_entry
+from mcalloc.core.arrays import SMALL, Integer, entry, map_first
 from mcalloc.engine.lanes import in_lanes
 from mcalloc.engine.settings import current_settings
 
@@ -63,14 +62,13 @@ class Plan:
             mesh=_mesh(),
             in_specs=(SHARED, SPLIT, SPLIT),
             out_specs=SPLIT,
-            check_vma=False,
+            check_vma=False,  # loops start from constants, which this check would not let vary by device
         )(arrays, spans, inputs)
 
     def _on_device(self, task: Any, spans: Any, inputs: Any) -> Any:
         first, count = spans[0]
         trial = task.start()
 
-        @jax.jit
         def block(number: Integer) -> Any:
             items = jax.tree.map(lambda x: entry(x.reshape(self.blocks, self.lanes, *x.shape[2:]), number), inputs)
             # Spare lanes repeat the last item.
@@ -79,13 +77,13 @@ class Plan:
                 return jax.tree.map(lambda x: x[None], trial(*jax.tree.map(lambda x: x[0], (indices, items))))
             return (in_lanes if self.innermost else jax.vmap)(trial)(indices, items)
 
-        def store(number: Integer, results: Any) -> Any:
-            return jax.tree.map(lambda old, new: with_entry(old, number, new), results, block(number))
-
-        blank = jax.tree.map(lambda x: lax.full((self.blocks, *x.shape), 0, x.dtype), block.eval_shape(jnp.int32(0)))
-        results = repeat((count + self.lanes - 1) // self.lanes, store, blank)
+        results = map_first((count + self.lanes - 1) // self.lanes, block, self.blocks)
         results = jax.tree.map(lambda x: x.reshape(self.capacity, *x.shape[2:]), results)
         return jax.tree.map(lambda x: x[None], results if self.finish is None else self.finish(results, count))
+
+    def placed_like(self, result: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+        """A result of one kernel, as the next will get it."""
+        return result if self.devices == 1 else result.update(sharding=NamedSharding(_mesh(), SPLIT))
 
     def place(self, array: np.ndarray, spec: PartitionSpec) -> Any:
         """Every process holds the whole array, and gives its own devices their parts."""

@@ -34,6 +34,8 @@ class AbstractRule(Method):
     needs: ClassVar[Needs] = Needs.MOMENTS
     # Whether a failed estimate is a failed allocation.
     uses_moments: ClassVar[bool] = True
+    # Whether a built-in rule sets for itself what its weights sum to.
+    holds_cash: ClassVar[bool] = False
 
     @abc.abstractmethod
     def allocate(self, moments: Moments) -> Vector | Allocation:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import enum
-from typing import Literal
+from typing import Any, Literal
 
 from mcalloc.core.arrays import Vector
 from mcalloc.core.requirements import Needs, Requirements
 from mcalloc.sample.running import RunningGram, RunningSums
-from mcalloc.sample.sources import Window
 
 # A simulation keeps up to this many rows of a repetition, for all its sample sizes to share.
 ROWS_KEPT = 256
@@ -34,7 +33,7 @@ class SamplePlan:
     slots: int | None = None  # the side of the Gram matrix
     n_listed: int | None = None  # set where unlisted assets must be hidden from a block
 
-    def summarise(self, window: Window, ones: Vector) -> RunningSums | RunningGram:
+    def summarise(self, window: Any, ones: Vector) -> RunningSums | RunningGram:
         return RunningSums.of(window, ones) if self.slots is None else RunningGram.of(window, ones, self.slots)
 
     def __str__(self) -> str:

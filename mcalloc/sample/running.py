@@ -12,6 +12,7 @@ from mcalloc.core.arrays import (
     Flag,
     Integer,
     Matrix,
+    Returns,
     Scalar,
     Vector,
     computed_once,
@@ -38,33 +39,42 @@ def sample_of(source: RowSource, ones: Vector | None = None, rng: Rng | None = N
 
 
 class RunningSums(eqx.Module):
-    """Sums and N × N sums of products, about a fixed centre."""
+    """Sums over rows x about a fixed centre, from which a sample follows without another pass over them."""
 
     centre: Vector
-    sums: Vector
-    products: Matrix
+    sums: Vector  # Σx
+    products: Matrix  # Σxx'
+    cubes: Vector  # Σ‖x‖²x
+    fourths: Scalar  # Σ‖x‖⁴
     peak: Vector  # the largest that each sum of squares has been, which sets its rounding error
 
     @classmethod
     def of(cls, source: RowSource, ones: Vector) -> "RunningSums":
         centre = computed_once(lax.stop_gradient(source.anchor()))
-        sums, products = source.total(
-            lambda rows, weights, _: sums_and_products((rows - centre[None, :]) * ones[None, :], weights)
-        )
-        return cls(centre, sums, products, diagonal(products))
+
+        def summand(rows: Returns, weights: Array, _: Array) -> Any:
+            rows = (rows - centre[None, :]) * ones[None, :]
+            norms = row_sums(rows**2)
+            return *sums_and_products(rows, weights), (weights * norms) @ rows, weights @ norms**2
+
+        sums, products, cubes, fourths = source.total(summand)
+        return cls(centre, sums, products, cubes, fourths, diagonal(products))
 
     def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
         """The sums for `window`, from those for the window `steps` rows earlier."""
 
-        def step(k: Integer, totals: tuple[Vector, Matrix, Vector]) -> tuple[Vector, Matrix, Vector]:
-            sums, products, peak = totals
+        def step(k: Integer, totals: Any) -> Any:
+            sums, products, cubes, fourths, peak = totals
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
             old = (entry(window.panel, jnp.maximum(window.start - steps + k, 0)) - self.centre) * ones * rolling
             new, old = computed_once((new, old))
+            new_norm, old_norm = jnp.sum(new**2), jnp.sum(old**2)
             products = products + (outer(new, new) - outer(old, old))
-            return sums + new - old, products, jnp.maximum(peak, diagonal(products))
+            cubes, fourths = cubes + (new_norm * new - old_norm * old), fourths + (new_norm**2 - old_norm**2)
+            return sums + new - old, products, cubes, fourths, jnp.maximum(peak, diagonal(products))
 
-        return RunningSums(self.centre, *repeat(steps, step, (self.sums, self.products, self.peak)))
+        totals = self.sums, self.products, self.cubes, self.fourths, self.peak
+        return RunningSums(self.centre, *repeat(steps, step, totals))
 
     def lost_precision(self, window: Window) -> Flag:
         """Whether an outlier has left, or a column has gone flat or wandered from the centre."""
@@ -76,7 +86,12 @@ class RunningSums(eqx.Module):
         shift, inverse = computed_once((self.sums / weight, 1 / weight))
         cov = self.products * inverse - outer(shift, shift)
         mean = computed_once((self.centre + shift) * ones)
-        return Sample(count, mean, Dense.of(cov, ones, source.n_rows <= ones.sum()), source)
+        # The mean of ‖x − m‖⁴ for m = `shift`, multiplied out.
+        offset, second = shift @ shift, diagonal(self.products).sum() * inverse
+        mixed = shift @ (self.products @ shift - self.cubes) * inverse
+        fourth = self.fourths * inverse + 4 * mixed + offset * (2 * second - 3 * offset)
+        # Weighted rows can be worth fewer observations than there are assets, however many they are.
+        return Sample(count, mean, Dense.of(cov, ones, count <= ones.sum()), source, norm_to_the_fourth=fourth)
 
 
 class RunningGram(eqx.Module):
@@ -120,5 +135,6 @@ class RunningGram(eqx.Module):
         means = row_sums(self.gram) / count
         offsets, used = computed_once((means - used * (means @ used) / (2 * count), used))
         gram = self.gram - outer(offsets, used) - outer(used, offsets)
+        fourth = jnp.sum(diagonal(gram) ** 2) / count
         covariance = LowRankPlusRidge(self.rows, used, gram, ones, 1 / count, jnp.zeros_like(count))
-        return Sample(count, (self.centre + self.sums / count) * ones, covariance, window)
+        return Sample(count, (self.centre + self.sums / count) * ones, covariance, window, norm_to_the_fourth=fourth)

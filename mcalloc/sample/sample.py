@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from mcalloc.core.arrays import Matrix, Returns, Scalar, Vector, diagonal, row_sums
+from mcalloc.core.arrays import Matrix, Returns, Scalar, Vector, row_sums
 from mcalloc.core.rng import Rng
 from mcalloc.errors import InputError
-from mcalloc.linalg import CovarianceForm, LowRankPlusRidge
+from mcalloc.linalg import CovarianceForm
 from mcalloc.sample.sources import Rows, RowSource
 from mcalloc.sample.universe import Subset, Universe
 
@@ -31,6 +31,7 @@ class Sample(eqx.Module):
     rng: Rng | None = None  # from the seed and the repetition or date
     # How many assets are listed, where some are not and a block needs that number as a shape.
     n_listed: int | None = eqx.field(static=True, default=None)
+    norm_to_the_fourth: Scalar | None = None  # where the sums that made the sample give it for nothing
 
     @property
     def cov(self) -> Matrix:
@@ -71,10 +72,10 @@ class Sample(eqx.Module):
         )
 
     def average_norm_to_the_fourth(self) -> Scalar:
-        """The mean over time of ‖xₜ‖⁴ for centred rows, which the T × T form already has on its diagonal."""
-        if isinstance(self.covariance, LowRankPlusRidge):
-            return jnp.sum(diagonal(self.covariance.gram) ** 2) / self.count
-        return self.average(lambda rows: row_sums(rows**2) ** 2)
+        """The mean over time of ‖xₜ‖⁴ for centred rows."""
+        if self.norm_to_the_fourth is None:
+            return self.average(lambda rows: row_sums(rows**2) ** 2)
+        return self.norm_to_the_fourth
 
     def average(self, function: Callable[[Returns], Any]) -> Any:
         """The mean over time of a function that maps centred rows to a value, or pytree, for each row."""

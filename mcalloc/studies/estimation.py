@@ -1,6 +1,7 @@
 """One estimate or one portfolio, or one for each sample of a stack."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,22 +11,29 @@ import numpy as np
 import pandas as pd
 
 from mcalloc import engine
-from mcalloc.core.arrays import SMALL, Matrix, Parameter, Returns, Vector
+from mcalloc.core.arrays import SMALL, Integer, Matrix, Parameter, Returns, Vector
 from mcalloc.core.component import Component
 from mcalloc.core.labels import bare, names_of
-from mcalloc.core.requirements import requirements_of
+from mcalloc.core.requirements import Requirements, methods_in, requirements_of
+from mcalloc.core.rng import Rng
 from mcalloc.core.settings import mean_and_cov, require_kind
 from mcalloc.core.status import Status, fail_if, first_failure
-from mcalloc.errors import EstimationError
+from mcalloc.errors import EstimationError, InputError
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.moments import Moments
 from mcalloc.estimators.plug_in import PlugIn
 from mcalloc.io.frames import ReturnsData, as_table
 from mcalloc.rules.base import AbstractRule
-from mcalloc.sample import Needs, Rows, Sample, Window, sample_of
+from mcalloc.sample import Rows, Sample, Window
+from mcalloc.sample.plan import SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
-from mcalloc.studies.forms import dual_slots, rounded_up, summarised
+from mcalloc.studies.arguments import rng_from
+from mcalloc.studies.backtesting.coverage import left_out_notes, named
+from mcalloc.studies.backtesting.dated import at_end
+from mcalloc.studies.backtesting.eligibility import Barred, Records, allowance, without_closures
+from mcalloc.studies.backtesting.panel import padded_length
+from mcalloc.studies.promises import check_masks
 from mcalloc.studies.result import Result
 
 
@@ -59,10 +67,19 @@ class Estimate(Result):
         return charts.points(self.summary(), "volatility", "mean", "asset", ax)
 
 
-def estimate(returns: Any, estimator: AbstractEstimator | None = None, *, allow_singular: bool = False) -> Estimate:
+def estimate(
+    returns: Any, estimator: AbstractEstimator | None = None, *, allow_singular: bool = False, seed: int = 0
+) -> Estimate:
     """The mean and covariance of (T, N) returns, or of each sample in a (B, T, N) stack.
 
-    A singular covariance is an error, unless `allow_singular` says that it will not be inverted.
+    Args:
+        returns: periods down and assets across, in any one unit.
+        estimator: by default, the sample moments.
+        allow_singular: a singular covariance is an error, unless this says that it will not be inverted.
+        seed: for an estimator that draws random numbers.
+
+    Example:
+        `estimate(returns, LedoitWolf()).cov`
     """
     table = as_table(returns, stack=True)
     estimator = (
@@ -70,23 +87,74 @@ def estimate(returns: Any, estimator: AbstractEstimator | None = None, *, allow_
     )
     n_assets = len(table.assets)
     engine.require_memory(table.values[..., 0, :].size * n_assets, "the covariances", "pass a smaller stack")
-    mean, cov, diagnostics = _apply(_any_moments if allow_singular else _moments, estimator, table, n_assets**2)
+    mean, cov, diagnostics = _apply(_any_moments if allow_singular else _moments, estimator, table, seed)
     return Estimate(table.vector(mean), table.matrix(cov), {name: value[()] for name, value in diagnostics.items()})
 
 
-def allocate(returns: Any, strategy: Strategy) -> Any:
-    """A strategy's weights for (T, N) returns, or for each sample in a (B, T, N) stack."""
-    table = as_table(returns, stack=True)
+def allocate(returns: Any, strategy: Strategy, *, seed: int = 0) -> Any:
+    """A strategy's weights for (T, N) returns, or for each sample in a (B, T, N) stack.
+
+    A few missing periods are taken as closed markets, as in `backtest`. An asset with no current price, or
+    with one that has stopped moving, gets nothing, and a warning names it.
+
+    Args:
+        returns: periods down, oldest first, and assets across, in any one unit.
+        strategy: with a turnover penalty or cap, use `rebalance` instead.
+        seed: for a strategy that draws random numbers.
+
+    Example:
+        `allocate(returns.tail(120), Strategy(MinVariance(bounds=(0, 0.2)), LedoitWolf()))`
+    """
+    is_stack = len(getattr(returns, "shape", ())) == 3
+    table = as_table(returns, stack=True, gaps=not is_stack)
     require_kind(strategy, Strategy, "strategy", "Strategy(MinVariance())")
-    return table.vector(_apply(_weights, strategy, table, len(table.assets)))
+    _require_no_holdings(strategy)
+    table, listed = (table, None) if table.values.ndim == 3 else _investable(table)
+    return table.vector(_apply(_weights, strategy, table, seed, listed))
+
+
+def _require_no_holdings(block: Component) -> None:
+    if any(getattr(method, "reads_holdings", False) for method in methods_in(block)):
+        raise InputError("a turnover penalty or cap needs holdings: use mc.rebalance(returns, strategy, holdings)")
+
+
+def _investable(table: ReturnsData) -> tuple[ReturnsData, np.ndarray | None]:
+    """The rows to estimate from, and the assets that may be held unless all may."""
+    values, n_rows = without_closures(table.values), len(table.dates)
+    records = Records.of(values)
+    if not len(records.flawed):
+        return table._replace(values=values), None
+    (start,), (barred,) = records.judge(np.array([n_rows]), n_rows - int(allowance(n_rows)), expanding=True)
+    if (short := np.isin(barred, [Barred.SHORT_RECORD, Barred.GAPS])).any():
+        raise InputError(
+            f"{named(table.assets[short])} cannot be estimated from these rows, as {Barred(barred[short][0]).reason}: "
+            "drop the rows with NaN or the assets, or use mc.rebalance, which leaves such assets out"
+        )
+    if (constant := (barred == Barred.STALE) & ~np.nan_to_num(values).any(axis=0)).any():
+        raise EstimationError(f"column {table.assets[constant][0]!r} is constant, which is not a lack of risk: drop it")
+    for note in left_out_notes(table.assets.to_numpy(), barred):
+        warnings.warn(note, stacklevel=3)
+    if barred.all():
+        raise EstimationError(Status.NO_ASSETS.message)
+    table = table._replace(values=np.nan_to_num(values[start:]), dates=table.dates[start:])
+    return table, barred == Barred.NO if barred.any() else None
 
 
 def optimise(moments: Any, rule: AbstractRule) -> Any:
-    """A rule's weights for anything with `.mean` and `.cov`: an estimate, predictive moments or a market."""
+    """A rule's weights for given moments.
+
+    Args:
+        moments: anything with `.mean` and `.cov`: an estimate, predictive moments or a market.
+        rule: one that needs nothing more, such as scenarios or holdings.
+
+    Example:
+        `optimise(estimate(returns, LedoitWolf()), MinVariance(bounds=(0, 1)))`
+    """
     mean, cov = mean_and_cov(moments.mean, moments.cov, "moments")
     assets = names_of(mean)
     rule = require_kind(rule, AbstractRule, "rule", "MinVariance()").bind(assets or range(len(mean)))
-    weights, status = engine.call(_optimised, rule, bare(mean), bare(cov))
+    _require_no_holdings(rule)
+    weights, status = engine.call(_optimised, rule.require_undated().canonical(len(bare(mean))), bare(mean), bare(cov))
     if status:
         raise EstimationError(Status(int(status)).message)
     return pd.Series(weights, pd.Index(assets)) if assets else weights
@@ -114,42 +182,45 @@ def _weights(strategy: Strategy, sample: Sample) -> Any:
 class _EachSample(engine.Task):
     measure: Callable[[Any, Sample], Any] = eqx.field(static=True)
     block: Component
-    n_rows: Parameter | None  # if the rows are padded, or are to be summed in chunks
-    slots: int | None = eqx.field(static=True)
+    plan: SamplePlan = eqx.field(static=True)
+    rng: Rng
+    n_rows: Parameter | None  # if the rows are padded
+    listed: Parameter | None
 
-    def __call__(self, rows: Returns) -> Any:
-        if self.n_rows is None:
-            return self.measure(self.block, sample_of(Rows(rows)))
-        window, ones = Window(rows, jnp.int32(0), self.n_rows), jnp.ones(rows.shape[1], rows.dtype)
-        return self.measure(self.block, summarised(window, ones, self.slots).sample(window, ones))
+    def __call__(self, index: Integer, rows: Returns) -> Any:
+        ones = jnp.ones(rows.shape[1], rows.dtype) if self.listed is None else self.listed.astype(rows.dtype)
+        source = Rows(rows) if self.n_rows is None else Window(rows, jnp.int32(0), self.n_rows)
+        sample = self.plan.summarise(source, ones).sample(source, ones)
+        return self.measure(
+            self.block, dataclasses.replace(sample, rng=self.rng.fold(index), n_listed=self.plan.n_listed)
+        )
 
     def start(self) -> Any:
-        return lambda _, rows: self(rows)
+        return self
 
 
-def _apply(measure: Callable[[Any, Sample], Any], block: Component, table: ReturnsData, result_size: int) -> Any:
-    block, values = block.bind(table.names), table.values
-    n_rows, n_assets = values.shape[-2:]
-    slots = dual_slots(block, n_rows, n_assets) if measure is _weights else None
-    whole = requirements_of(block, n_assets=n_assets).needs == Needs.ROWS or (
-        values.ndim == 3 and n_assets > SMALL and not slots
-    )
-    task = _EachSample(measure, block, None if whole else np.int32(n_rows), slots)
-    # Padding lets samples of other lengths use the same compilation.
-    length = n_rows if whole or values.ndim == 3 else rounded_up(n_rows, n_assets)
-    if (length := max(length, slots or 0)) > n_rows:
+def _apply(
+    measure: Callable[[Any, Sample], Any], block: Any, table: ReturnsData, seed: int, listed: np.ndarray | None = None
+) -> Any:
+    values, (n_rows, n_assets) = table.values, table.values.shape[-2:]
+    block = at_end(block.bind(table.names), table)
+    required = requirements_of(block, n_assets=n_assets) | Requirements(matrix_free=measure is _weights)
+    if listed is not None and required.masks:
+        check_masks(block, values, listed)
+    plan = plan_sample(required, "rows", n_rows, n_assets, n_listed=None if listed is None else int(listed.sum()))
+    # Padding lets samples of other lengths use the same compilation. A stack is too large to copy for that.
+    whole = plan.n_rows or (values.ndim == 3 and n_assets > SMALL and not plan.slots)
+    length = n_rows if whole or values.ndim == 3 else padded_length(n_rows, n_assets)
+    if (length := max(length, plan.slots or 0)) > n_rows:
         values = np.concatenate([values, np.zeros((*values.shape[:-2], length - n_rows, n_assets))], axis=-2)
+    rows_in_use = None if whole else np.int32(n_rows)
+    task = _EachSample(measure, block.canonical(n_assets), plan, rng_from(seed), rows_in_use, listed)
     if values.ndim == 2:
-        result, status = engine.call(_EachSample.__call__, task, values)
+        # As in a backtest, a decision's key follows from the number of rows before it.
+        result, status = engine.call(_EachSample.__call__, task, np.int32(n_rows), values)
     else:
-        job = engine.Job(
-            task,
-            len(values),
-            n_assets,
-            n_assets**2 * (n_rows + n_assets),
-            values[0].size + result_size,
-            values,
-        )
+        size = values[0].size + (n_assets if measure is _weights else n_assets**2)
+        job = engine.Job(task, len(values), n_assets, n_assets**2 * (n_rows + n_assets), size, values)
         ((result, status),) = engine.collect([job], "samples")
     if status.any():
         raise EstimationError(_explain(table, status))

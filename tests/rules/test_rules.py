@@ -10,8 +10,9 @@ import mcalloc as mc
 from benchmarks.reference import estimators as reference_estimators
 from benchmarks.reference import rules as reference
 from benchmarks.reference.core import Sample
+from mcalloc.core.requirements import requirements_of
 from mcalloc.linalg import Dense
-from mcalloc.studies.forms import dual_slots
+from mcalloc.sample.plan import plan_sample
 
 RULES = {
     "equal": (mc.EqualWeight(), reference.equal_weight),
@@ -111,7 +112,7 @@ def test_a_constant_column_has_no_inverse_volatility(make_returns):
     ],
 )
 def test_the_dual_form_equals_the_plain_one(make_returns, strategy, expected):
-    assert dual_slots(strategy, 50, 100)
+    assert plan_sample(requirements_of(strategy, n_assets=100), "rows", 50, 100).slots
     rows = make_returns(50, 100).to_numpy()
     np.testing.assert_allclose(mc.allocate(rows, strategy), expected(Sample(rows)), rtol=0, atol=1e-9)
 

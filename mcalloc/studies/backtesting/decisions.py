@@ -1,239 +1,265 @@
-"""A strategy's weights at each rebalance.
+"""Running compiled strategies along their schedules, on every core.
 
-Consecutive rebalances form a *run*, which slides one set of sums along and starts each optimiser
-from the last answer. Runs are independent, and so parallel, unless the rule reads its holdings.
-Strategies on one window share a run, and so its sums.
+Consecutive decisions form a *run*, which slides one set of sums along and starts each optimiser from
+the last answer. Runs are independent unless the rule reads its holdings. Strategies of one structure
+differ only in their arrays, so all their runs are items of one job.
 """
 
 import collections
 import dataclasses
-import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array
 
 from mcalloc import engine
-from mcalloc.core.arrays import SMALL, Integer, Parameter, Vector, choose, entry, repeat, with_entry
-from mcalloc.core.requirements import methods_in, requirements_of
-from mcalloc.core.status import Status, fail_if, first_failure
-from mcalloc.estimators.moments import Position
-from mcalloc.sample import Needs, Sample, Window, rows_per_chunk, sample_of
+from mcalloc.core.arrays import SMALL
+from mcalloc.core.component import is_built_in
+from mcalloc.core.requirements import Requirements, methods_in, requirements_of
+from mcalloc.core.status import Status
+from mcalloc.errors import InputError
+from mcalloc.sample import rows_per_chunk
+from mcalloc.sample.plan import SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
-from mcalloc.studies.backtesting.ledger import Ledger
-from mcalloc.studies.backtesting.schedule import Schedule
-from mcalloc.studies.forms import dual_slots, summarised
+from mcalloc.studies.backtesting.dated import for_decisions
+from mcalloc.studies.backtesting.panel import Panel
+from mcalloc.studies.promises import check_masks
+from mcalloc.trading.ledger import Ledger
+from mcalloc.trading.schedule import ByDecision, Schedule
+from mcalloc.trading.walk import Book, Decisions, Walk
 
-_RUN_LENGTH = 32
-# Sliding by a row costs about as much as summing this many afresh.
-_SLIDE_COST = 6
-# More strategies in one run would take long to compile, and would seldom recur in another call.
-_MOST_TOGETHER = 4
-
-
-class Decisions(NamedTuple):
-    weights: Any  # NaN where the status is not OK
-    variance: Any  # as the strategy predicts it
-    status: Any
-
-
-class Form(NamedTuple):
-    """What must be known to compile. The window's length is not, unless a block sees exact rows."""
-
-    n_rows: int | None
-    n_listed: int | None
-    slots: int | None
+MAX_COMPILATIONS = 200
+# Kernels are compiled in groups, so that old ones can be let go.
+_JOBS_AT_ONCE = 32
+_RUN_LENGTH, _GRAM_RUN_LENGTH = 32, 128
+_RUNS_IN_LANES = 24
+# The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
+_MOST_STAGED = 2**19
 
 
-class Run(engine.Task):
-    strategies: tuple[Strategy, ...]
-    excess: Parameter  # zero where missing, which no listed asset's window includes
-    form: Form = eqx.field(static=True)
-    ledger: Ledger | None = None  # only for a rule that reads its holdings, which runs alone
+class Decided(NamedTuple):
+    decisions: Decisions
+    marginal_risk: np.ndarray  # in proportion to Σw, at the last decision
+    detail: str = ""  # about a failure, where its status cannot say it all
+
+
+class Layout(NamedTuple):
+    """What a job's kernels depend on, beside the structure of its strategies."""
+
+    plan: SamplePlan
+    width: int  # assets, with any padding
+    capacity: int  # decisions in a run
+    lanes: int  # runs side by side
+    staged: bool
+    holdings: bool
+
+
+@dataclasses.dataclass
+class _Stretch:
+    """Some decisions of one cell, which share a layout."""
+
+    strategy: Strategy
+    schedule: Schedule
+    chosen: np.ndarray
+    layout: Layout
+    result: Decided
+    book: list[Book]  # the cell's, as its stretches so far have left it
+
+
+class _Stage(engine.Task):
+    step: Callable[..., Any] = eqx.field(static=True)
+    walk: Walk
+    block: Any  # without its arrays, which come with each item
 
     def start(self) -> Any:
-        return lambda _, schedule: self.decide(schedule)[0]
-
-    def decide(
-        self, schedule: Schedule, holdings: Vector | None = None, held_from: Integer | int = 0
-    ) -> tuple[list[Decisions], Any]:
-        """Each strategy's decisions for a schedule padded with zeros, and the first one's last holdings."""
-        blank = jnp.zeros_like(self.excess[0])
-
-        def setting(k: Integer | int) -> tuple[Window, Vector]:
-            ones = blank + 1 if schedule.listed is None else entry(schedule.listed, k).astype(blank.dtype)
-            return Window(self.excess, entry(schedule.starts, k), entry(schedule.stops, k)), ones
-
-        def step(k: Integer, carry: Any) -> Any:
-            sums, positions, held_from, decisions = carry
-            window, ones = setting(k)
-            sums = self._moved(sums, *setting(jnp.maximum(k - 1, 0)), window, ones)
-            if self.ledger is not None:
-                positions = [p._replace(holdings=self._drifted(p.holdings, held_from, window.stop)) for p in positions]
-            decided = self._decisions(sums, window, ones, positions)
-            positions = [
-                choose(new.status == 0, Position(new.weights, new.weights), old)
-                for new, old in zip(decided, positions, strict=True)
-            ]
-            return sums, positions, window.stop, jax.tree.map(lambda a, b: with_entry(a, k, b), decisions, decided)
-
-        length, n_strategies = len(schedule.stops), len(self.strategies)
-        if length == 1 and self.ledger is None:
-            only = self._decisions(self._summarised(*setting(0)), *setting(0), [None] * n_strategies)
-            return jax.tree.map(lambda x: x[None], only), None
-        empty = Decisions(
-            jnp.zeros((length, len(blank)), blank.dtype),
-            jnp.zeros(length, blank.dtype),
-            jnp.zeros(length, jnp.int32),
-        )
-        sums = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._summarised, *setting(0)))
-        position = Position(blank if holdings is None else holdings, blank * jnp.nan)
-        state = sums, [position] * n_strategies, jnp.int32(held_from), [empty] * n_strategies
-        _, positions, _, decisions = repeat(jnp.sum(schedule.stops > 0, dtype=jnp.int32), step, state)
-        return decisions, positions[0].holdings
-
-    def _summarised(self, window: Window, ones: Vector) -> Any:
-        return None if self.form.n_rows else summarised(window, ones, self.form.slots)
-
-    def _moved(self, sums: Any, before: Window, ones_before: Vector, window: Window, ones: Vector) -> Any:
-        if sums is None:
-            return None
-        steps = window.stop - before.stop
-        afresh = (steps == 0) | (steps * _SLIDE_COST > window.n_rows) | jnp.any(ones != ones_before)
-        sums = sums.slid(window, jnp.where(afresh, 0, steps), window.start > before.start, ones)
-        return lax.cond(afresh | sums.lost_precision(window), lambda: self._summarised(window, ones), lambda: sums)
-
-    def _drifted(self, holdings: Vector, start: Integer, stop: Integer) -> Vector:
-        ledger = self.ledger
-        assert ledger is not None
-        # No delisting return: whether an asset trades again is not known yet.
-        return repeat(stop - start, lambda k, held: ledger.hold(held, start + k, 0.0)[0], holdings)
-
-    def _decisions(self, sums: Any, window: Window, ones: Vector, positions: list[Any]) -> list[Decisions]:
-        sample = sample_of(window.exact(self.form.n_rows), ones) if self.form.n_rows else sums.sample(window, ones)
-        sample = dataclasses.replace(sample, n_listed=self.form.n_listed)
-        return [_decision(*pair, sample) for pair in zip(self.strategies, positions, strict=True)]
-
-
-def _decision(strategy: Strategy, position: Position | None, sample: Sample) -> Decisions:
-    moments = strategy.estimator.checked_estimate(sample)
-    weights, status = strategy.rule.checked_allocate(moments.at(position))
-    status = first_failure(fail_if(sample.n_assets == 0, Status.NO_ASSETS), status)
-    return Decisions(weights, jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan), status)
+        return lambda _, item: self.step(self.walk, eqx.combine(item[0], self.block), *item[1:])
 
 
 def decide_all(
-    strategies: list[Strategy], schedules: list[Schedule], excess: np.ndarray, ledger: Ledger
-) -> list[Decisions]:
-    """The decisions of the first strategy on each schedule, then of the second, and so on."""
-    n_assets = excess.shape[1]
-    results, chains = [], []
-    sharing = collections.defaultdict(list)
-    for strategy, (number, schedule) in itertools.product(strategies, enumerate(schedules)):
-        count = len(schedule.stops)
-        result = Decisions(
-            np.full((count, n_assets), np.nan),
-            np.full(count, np.nan),
-            np.full(count, Status.NO_ASSETS, np.int32),
-        )
-        results.append(result)
-        stretches = list(_stretches(strategy, schedule, n_assets))
-        if strategy.rule.reads_holdings:
-            chains.append(_in_sequence(strategy, schedule, stretches, excess, ledger, result))
-            continue
-        for form, chosen in stretches:
-            sharing[number, form, chosen].append((strategy, result))
+    cells: Sequence[tuple[Strategy, Schedule]],
+    panel: Panel,
+    ledger: Ledger,
+    holdings: np.ndarray | None = None,
+    meanwhile: Sequence[Callable[[], Any]] = (),
+) -> list[Decided]:
+    """The decisions of each bound strategy on its schedule. `meanwhile` is done while they compile."""
+    results, rounds = [], collections.defaultdict(list)
+    prepared: dict[int, tuple[Strategy, Requirements, int]] = {}
+    for strategy, schedule in cells:
+        if id(strategy) not in prepared:
+            prepared[id(strategy)] = _prepared(strategy, panel, schedule)
+        count, n_assets = schedule.listed.shape
+        blank = np.full((count, n_assets), np.nan), np.full(count, np.nan), np.full(count, Status.NO_ASSETS, np.int32)
+        results.append(Decided(Decisions(*blank), np.full(n_assets, np.nan)))
+        for turn, stretch in enumerate(_stretches(*prepared[id(strategy)], schedule, panel, results[-1], holdings)):
+            rounds[turn * stretch.layout.holdings].append(stretch)
 
-    jobs, places = [], []
-    for (number, form, chosen), cells in sharing.items():
-        for first in range(0, len(cells), _MOST_TOGETHER):
-            together, stores = zip(*cells[first : first + _MOST_TOGETHER], strict=True)
-            jobs.append(_job(Run(together, excess, form), schedules[number].where(chosen)))
-            places.append((stores, chosen))
-    for (stores, chosen), decided in zip(places, engine.collect(jobs, "backtesting"), strict=True):
-        for result, runs in zip(stores, decided, strict=True):
-            _store(result, chosen, Decisions(*(x.reshape(-1, *x.shape[2:]) for x in runs)))
-    n_chained = sum(strategy.rule.reads_holdings for strategy in strategies)
-    _advance_together(chains, n_chained * sum(len(schedule.stops) for schedule in schedules))
+    batches = [_batches(rounds[turn]) for turn in sorted(rounds)]
+    if (n_kernels := len({key[:-1] for batch in batches for key in batch})) > MAX_COMPILATIONS:
+        raise InputError(
+            f"this backtest would compile {n_kernels:,} times, and the limit is {MAX_COMPILATIONS}. A block that reads "
+            "exact rows compiles for each length of window, and one without masks = True for each size of universe: "
+            "use a rolling window, rebalance less often, or declare needs and masks"
+        )
+    for batch in batches:
+        groups = list(batch.items())
+        for first in range(0, len(groups), _JOBS_AT_ONCE):
+            some = groups[first : first + _JOBS_AT_ONCE]
+            jobs = [_job(stretches, key[-1], panel, ledger) for key, stretches in some]
+            for (key, stretches), found in zip(some, engine.collect(jobs, "backtesting", meanwhile), strict=True):
+                _store(stretches, key[-1], *found)
     return results
 
 
-def _job(task: Run, schedule: Schedule) -> engine.Job:
-    settings, n_assets = engine.current_settings(), task.excess.shape[1]
-    work = len(task.strategies) * (task.form.slots or n_assets + 10) ** 3
-    if settings.gpu_layout or n_assets <= SMALL:
-        # Many dates at once, each from its own rows, beat sliding where a batch runs in parallel.
-        lanes = max(1 << (len(schedule.stops) - 1).bit_length(), 1024) if settings.gpu_layout else 64
-        size = (task.form.slots or task.form.n_rows or rows_per_chunk(n_assets)) * n_assets
-        return engine.Job(task, len(schedule.stops), n_assets, work, size, _in_runs(schedule, 1), most_lanes=lanes)
-    length = settings.block_size or _RUN_LENGTH * (4 if task.form.slots else 1)
-    runs = _in_runs(schedule, length)
-    return engine.Job(task, len(runs.stops), n_assets, length * work, 4 * length * n_assets, runs, most_lanes=1)
+def _prepared(strategy: Strategy, panel: Panel, schedule: Schedule) -> tuple[Strategy, Requirements, int]:
+    """The strategy as it is compiled, what it requires, and the assets that it is padded to."""
+    n_assets, width = len(panel.table.assets), panel.shape[1]
+    required = requirements_of(strategy, n_assets=n_assets)
+    methods = methods_in(strategy)
+    if required.masks and not strategy.dated_settings():
+        start, stop, listed = (field[np.argmin(schedule.listed.sum(axis=1))] for field in schedule)
+        check_masks(strategy, panel.excess[start:stop, :n_assets], listed)
+    strategy = strategy.canonical(n_assets)
+    # A prior's degrees of freedom and a random block's draws depend on the number of assets.
+    pads = required.masks and all(is_built_in(type(method)) and not method.draws for method in methods)
+    if width == n_assets or not pads or any(np.ndim(leaf) > 1 for leaf in jax.tree.leaves(strategy)):
+        return strategy, required, n_assets
+    return strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets))), required, width
 
 
-def _stretches(strategy: Strategy, schedule: Schedule, n_assets: int) -> Iterator[tuple[Form, range]]:
-    """Stretches of consecutive rebalances that can share a compilation. Usually there is one."""
-    lengths = schedule.stops - schedule.starts
-    compact = schedule.listed is not None and not all(method.masks for method in methods_in(strategy))
-    exact = requirements_of(strategy, n_assets=n_assets).needs == Needs.ROWS or (
-        compact and not all(m.masks for m in methods_in(strategy.estimator))
-    )
-    slots = dual_slots(strategy, int(lengths[0]), n_assets) if lengths[0] == lengths[-1] else None
-    if not exact and not compact:
-        yield Form(None, None, slots), range(len(lengths))
-        return
-    n_listed = 0 * lengths if schedule.listed is None else schedule.listed.sum(axis=1)
-    shapes = np.stack([lengths * exact, n_listed * compact], axis=1)
-    for start, stop in itertools.pairwise([0, *1 + np.flatnonzero(np.diff(shapes, axis=0).any(axis=1)), len(lengths)]):
-        n_rows, n_kept = shapes[start].tolist()
-        if n_kept or not compact:
-            yield Form(n_rows or None, n_kept or None, slots), range(start, stop)
-
-
-def _in_runs(schedule: Schedule, length: int) -> Schedule:
-    def folded(field: np.ndarray) -> np.ndarray:
-        padding = np.zeros((-len(field) % length, *field.shape[1:]), field.dtype)
-        return np.concatenate([field, padding]).reshape(-1, length, *field.shape[1:])
-
-    return jax.tree.map(folded, schedule)
-
-
-def _store(result: Decisions, chosen: range, decided: Decisions) -> None:
-    for whole, part in zip(result, decided, strict=True):
-        whole[chosen.start : chosen.stop] = part[: len(chosen)]
-
-
-def _in_sequence(
+def _stretches(
     strategy: Strategy,
+    required: Requirements,
+    width: int,
     schedule: Schedule,
-    stretches: list[tuple[Form, range]],
-    excess: np.ndarray,
-    ledger: Ledger,
-    result: Decisions,
-) -> Iterator[int]:
-    """Do one run at each step, carrying the holdings on, and yield its length."""
-    holdings: Array | np.ndarray = np.zeros(excess.shape[1])
-    held_from = schedule.stops[0]
-    for form, stretch in stretches:
-        task = Run((strategy,), excess, form, ledger)
-        for first in range(0, len(stretch), _RUN_LENGTH):
-            chosen = stretch[first : first + _RUN_LENGTH]
-            run = jax.tree.map(lambda x: x[0], _in_runs(schedule.where(chosen), _RUN_LENGTH))
-            (decided,), holdings = engine.call(Run.decide, task, run, holdings, held_from)
-            held_from = schedule.stops[chosen[-1]]
-            _store(result, chosen, decided)
-            yield len(chosen)
+    panel: Panel,
+    result: Decided,
+    holdings: np.ndarray | None,
+) -> Iterator[_Stretch]:
+    """Usually one. Exact rows and hidden assets make a shape of the window's length and the universe's size."""
+    lengths, n_assets = schedule.stops - schedule.starts, schedule.listed.shape[1]
+    n_listed = np.full(len(lengths), width) if required.masks else schedule.listed.sum(axis=1)
+    growing = bool(np.ptp(lengths))
+
+    def plan(k: int) -> SamplePlan:
+        return plan_sample(required, "rows", int(lengths[k]), width, n_listed=int(n_listed[k]), growing=growing)
+
+    shapes = n_listed + (width + 1) * lengths * (plan(0).n_rows is not None)
+    labels = np.cumsum(np.diff(shapes, prepend=-1) != 0) if required.holdings else shapes
+    spare = (0, width - n_assets)
+    cut = for_decisions(strategy, panel.table, schedule.stops, panel.shape[0], width)
+    padded = schedule._replace(listed=np.pad(schedule.listed, ((0, 0), spare))) if spare[1] else schedule
+    book = [Book.of(np.zeros(width) if holdings is None else np.pad(holdings, spare), schedule.stops[0])]
+    for label in np.unique(labels[n_listed > 0]):
+        chosen = np.flatnonzero(labels == label)
+        layout = _layout(cut, required, plan(chosen[0]), width, panel.shape[0], growing)
+        yield _Stretch(cut, padded, chosen, layout, result, book)
 
 
-def _advance_together(chains: list[Iterator[int]], n_rebalances: int) -> None:
-    with engine.Progress(n_rebalances, "backtesting") as progress:
-        while chains:
-            lengths = list(engine.in_order(functools.partial(next, chain, 0) for chain in chains))
-            progress.advance(sum(lengths))
-            chains = [chain for chain, length in zip(chains, lengths, strict=True) if length]
+def _layout(
+    strategy: Strategy, required: Requirements, plan: SamplePlan, width: int, n_rows: int, growing: bool
+) -> Layout:
+    settings, rules = engine.current_settings(), methods_in(strategy.rule)
+    if required.holdings:
+        capacity, lanes = n_rows, 1
+    elif settings.gpu_layout:
+        capacity, lanes = 1, n_rows
+    else:
+        capacity = settings.block_size or (_GRAM_RUN_LENGTH if plan.slots else _RUN_LENGTH)
+        # Each run sums its first window afresh, so an expanding window gets few runs, however long it is.
+        capacity = max(capacity, n_rows // _RUN_LENGTH * growing)
+        lanes = _RUNS_IN_LANES if width <= SMALL else 1
+    # An optimiser is slow to compile, so it gets a kernel of its own, which serves every estimator.
+    iterates = not all(rule.matrix_free or not rule.uses_moments for rule in rules)
+    fits = not (plan.slots or plan.n_listed or settings.gpu_layout) and capacity * width**2 <= _MOST_STAGED
+    staged = iterates and fits and all(is_built_in(type(rule)) for rule in rules)
+    return Layout(plan, width, capacity, lanes, staged, required.holdings)
+
+
+def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
+    """By layout, structure, and the number of decisions in a run."""
+    batches = collections.defaultdict(list)
+    for stretch in stretches:
+        leaves, structure = jax.tree.flatten(stretch.strategy, is_leaf=_is_by_decision)
+        kinds = tuple(map(_kind, leaves))
+        layout, count = stretch.layout, len(stretch.chosen)
+        n_runs = -(-count // (layout.capacity * layout.lanes)) * layout.lanes
+        batches[layout, structure, kinds, -(-count // n_runs)].append(stretch)
+    return batches
+
+
+def _is_by_decision(value: Any) -> bool:
+    return type(value) is ByDecision
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.generic | jax.Array | float)
+
+
+def _kind(leaf: Any) -> Any:
+    if _is_by_decision(leaf):
+        return ByDecision
+    return (np.shape(leaf), np.result_type(leaf)) if _is_data(leaf) else (type(leaf), leaf)
+
+
+def _runs(stretch: _Stretch, n_steps: int) -> np.ndarray:
+    """(runs, capacity) numbers of decisions. Spare places repeat the last."""
+    count = len(stretch.chosen)
+    places = np.arange(0, count, n_steps)[:, None] + np.arange(stretch.layout.capacity)
+    return stretch.chosen[np.minimum(places, count - 1)]
+
+
+def _items(stretch: _Stretch, n_steps: int) -> Any:
+    runs = _runs(stretch, n_steps)
+
+    def for_each_run(leaf: Any) -> Any:
+        if _is_by_decision(leaf):
+            return ByDecision(leaf.values[runs])
+        return np.repeat(np.asarray(leaf)[None], len(runs), axis=0) if _is_data(leaf) else None
+
+    strategy, book = jax.tree.map(for_each_run, (stretch.strategy, stretch.book[0]), is_leaf=_is_by_decision)
+    return strategy, Schedule(*(field[runs] for field in stretch.schedule)), book
+
+
+def _job(stretches: list[_Stretch], n_steps: int, panel: Panel, ledger: Ledger) -> engine.Job:
+    plan, width, capacity, lanes, staged, holdings = stretches[0].layout
+    items = [_items(stretch, n_steps) for stretch in stretches]
+    arrays, schedule, book = jax.tree.map(lambda *parts: np.concatenate(parts), *items) if items[1:] else items[0]
+    block = eqx.filter(stretches[0].strategy, _is_data, inverse=True)
+    walk = trading = Walk(panel.excess[:, :width], panel.rng, np.int32(n_steps), plan)
+    if holdings:
+        # A decision reads no costs and no hindsight.
+        own = Ledger(ledger.returns[:, :width], ledger.risk_free, None, None, None, ledger.drift)
+        trading = dataclasses.replace(walk, ledger=own, lag=np.int32(panel.lag))
+    first: tuple[_Stage, Any] = _Stage(Walk.decisions, trading, block), (arrays, schedule, book)
+    then = None
+    if staged:
+        first = _Stage(Walk.estimates, walk, block.estimator), (arrays.estimator, schedule)
+        then = _Stage(Walk.allocations, trading, block.rule), (arrays.rule, schedule, book)
+    return engine.Job(
+        first[0],
+        len(schedule.stops),
+        width,
+        work=n_steps * (plan.slots or width + 10) ** 3,
+        item_size=capacity * width * (width if staged else 4),
+        inputs=first[1],
+        most_lanes=lanes,
+        scratch=(plan.slots or plan.n_rows or rows_per_chunk(width)) * width,
+        then=then,
+    )
+
+
+def _store(stretches: list[_Stretch], n_steps: int, decisions: Decisions, books: Book) -> None:
+    ends = itertools.accumulate(-(-len(stretch.chosen) // n_steps) for stretch in stretches)
+    for stretch, (start, end) in zip(stretches, itertools.pairwise([0, *ends]), strict=True):
+        result, count = stretch.result, len(stretch.chosen)
+        n_assets = len(result.marginal_risk)
+        weights, variance, status = (x[start:end, :n_steps].reshape(-1, *x.shape[2:])[:count] for x in decisions)
+        for whole, part in zip(result.decisions, (weights[:, :n_assets], variance, status), strict=True):
+            whole[stretch.chosen] = part
+        stretch.book[0] = Book(*(field[end - 1] for field in books))
+        if stretch.chosen[-1] == len(stretch.schedule.stops) - 1:
+            result.marginal_risk[:] = stretch.book[0].marginal_risk[:n_assets]

@@ -1,20 +1,29 @@
 """The result of a backtest: tables, paths and tests."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mcalloc.core.status import Status
 from mcalloc.errors import InputError
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting import ranking, selection
+from mcalloc.studies.backtesting.coverage import barred_notes, expanding_notes
 from mcalloc.studies.backtesting.inference import Measure
+from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.studies.backtesting.path import Path
-from mcalloc.studies.backtesting.schedule import WindowName
+from mcalloc.studies.backtesting.rebalancing import Rebalance, checked_holdings, next_rebalance
+from mcalloc.studies.backtesting.strategies import AnyStrategy
+from mcalloc.studies.backtesting.timetable import Timetable, WindowName
+from mcalloc.studies.grid import axes_of, with_axes
 from mcalloc.studies.result import Result
+from mcalloc.trading.ledger import Ledger
+from mcalloc.trading.schedule import Schedule
+from mcalloc.trading.walk import Decisions
 
 Cell = tuple[Hashable, WindowName]
 
@@ -23,11 +32,41 @@ Cell = tuple[Hashable, WindowName]
 class Backtest(Result):
     """Methods that take a name and a window can do without either if there is only one."""
 
-    _dates: pd.Index
-    _assets: pd.Index
-    risk_free: np.ndarray  # the rate for each row of the returns
-    periods_per_year: float | None
+    _panel: Panel
+    _ledger: Ledger
+    _strategies: Mapping[Hashable, AnyStrategy]
+    _timetables: Mapping[WindowName, Timetable]
+    _schedules: Mapping[WindowName, Schedule]
+    _barred: Mapping[WindowName, np.ndarray]
+    _benchmarks: Mapping[WindowName, np.ndarray | None]
     _paths: dict[Cell, Path]
+
+    @property
+    def risk_free(self) -> np.ndarray:
+        """The rate for each row of the returns."""
+        return self._panel.rates.earned
+
+    @property
+    def periods_per_year(self) -> float | None:
+        return self._panel.periods_per_year
+
+    @property
+    def _dates(self) -> pd.Index:
+        return self._panel.table.dates
+
+    @property
+    def _assets(self) -> pd.Index:
+        return self._panel.table.assets
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the calendar, and which assets were seldom or never investable, and why."""
+        barred = barred_notes(self._assets.to_numpy(), self._barred)
+        return [*self._panel.table.notes, *barred, *expanding_notes(self._schedules)]
+
+    @property
+    def caption(self) -> str:
+        return " ".join(self.notes)
 
     def summary(self, risk_aversion: float = 1.0) -> pd.DataFrame:
         """A row for each strategy and window. `risk_aversion` is for the certainty equivalent.
@@ -35,10 +74,41 @@ class Backtest(Result):
         Returns, volatilities and costs are annualised fractions; turnover and leverage are per rebalance.
         """
         rows = [
-            {"strategy": name, "window": window} | path.statistics(self.risk_free, self._per_year(), risk_aversion)
+            {"strategy": name, "window": window}
+            | path.statistics(self.risk_free, self._per_year(), risk_aversion, self._benchmarks[window])
             for (name, window), path in self._paths.items()
         ]
-        return pd.DataFrame({column: [row[column] for row in rows] for column in rows[0]})
+        return with_axes(pd.DataFrame({column: [row[column] for row in rows] for column in rows[0]}), self._strategies)
+
+    def investable(self, window: WindowName | None = None) -> pd.Series:
+        """The number of assets that each rebalance could hold, dated like `weights`."""
+        schedule = self._schedules[self._cell(next(iter(self._strategies)), window)[1]]
+        return pd.Series(schedule.listed.sum(axis=1), self._dates[schedule.stops + self._panel.lag], name="investable")
+
+    def next_rebalance(
+        self, name: Hashable = None, window: WindowName | None = None, holdings: Any = None
+    ) -> Rebalance:
+        """A cell's decision after the last period, as `rebalance` gives it.
+
+        Args:
+            name, window: the cell.
+            holdings: shares of wealth by asset. By default, the tested portfolio as it has drifted.
+
+        Example:
+            `result.next_rebalance("shrunk", 120).trades`
+        """
+        name, window = cell = self._cell(name, window)
+        strategy, path = self._strategies[name], self._paths[cell]
+        if holdings is not None:
+            held = checked_holdings(holdings, self._panel.table.names, strategy)
+        else:
+            held = np.zeros(len(self._assets)) if path.holdings is None or not path.scored else path.holdings
+        return next_rebalance(self._panel, strategy, self._timetables[window], held.astype(float))
+
+    def account_for(self, rows: np.ndarray, targets: np.ndarray) -> Path:
+        """The path of any weights, bought at the start of these rows at this backtest's costs. NaN is no trade."""
+        status = np.where(np.isnan(targets).any(axis=1), Status.NOT_FINITE, Status.OK)
+        return Path.settled(self._panel, self._ledger, rows, Decisions(targets, np.full(len(rows), np.nan), status))
 
     def returns(self, name: Hashable = None, window: WindowName | None = None) -> pd.Series:
         """Returns after costs, dated by the period that earned them."""
@@ -140,10 +210,11 @@ class Backtest(Result):
     def plot(self, ax: Any = None, what: str | None = None) -> Any:
         """A column of the summary against the window, or "wealth" or "drawdown" over time.
 
-        By default, volatility for a sweep and wealth for a single window.
+        By default, volatility for a sweep and wealth for a single window. A grid is drawn against its first axis.
         """
         windows = {window for _, window in self._paths}
-        what = what or ("volatility" if len(windows - {"expanding"}) > 1 else "wealth")
+        axes = axes_of(self._strategies)
+        what = what or ("volatility" if axes or len(windows - {"expanding"}) > 1 else "wealth")
         if what in ("wealth", "drawdown"):
             table = self.paths()
             if isinstance(self._dates, pd.PeriodIndex):
@@ -154,7 +225,11 @@ class Backtest(Result):
             table[what] = table[what].where(table["wealth"] > 0) * (1 if what == "wealth" else -1)
             return charts.lines(table, "date", what, "cell", ax, log="y" * (what == "wealth"), labels=("", what))
         table = self.summary()
-        key_of(what, table.columns[2:-1], "what")
+        key_of(what, table.columns[2 + len(axes) : -1], "what")
+        if axes:
+            table, others = table.dropna(subset=axes[0]), [*axes[1:], *["window"] * (len(windows) > 1)]
+            table["line"] = [", ".join(f"{axis}={row[axis]}" for axis in others) for _, row in table.iterrows()]
+            return charts.lines(table, axes[0], what, "line", ax, labels=(axes[0], what.replace("_", " ")))
         table = table[table["window"] != "expanding"].astype({"window": int})
         return charts.lines(
             table,
@@ -171,9 +246,12 @@ class Backtest(Result):
             raise InputError("the index does not show how many periods make a year: pass periods_per_year= to backtest")
         return self.periods_per_year
 
+    def _cell(self, name: Hashable, window: WindowName | None) -> Cell:
+        name, window = (
+            next(iter(known)) if given is None and len(known) == 1 else key_of(given, known, role)
+            for given, known, role in ((name, self._strategies, "name"), (window, self._schedules, "window"))
+        )
+        return name, window  # type: ignore[return-value]
+
     def _path(self, name: Hashable, window: WindowName | None) -> Path:
-        cell = []
-        for given, known, role in zip((name, window), zip(*self._paths, strict=True), ("name", "window"), strict=True):
-            options = list(dict.fromkeys(known))
-            cell.append(options[0] if given is None and len(options) == 1 else key_of(given, options, role))
-        return self._paths[cell[0], cell[1]]  # type: ignore[index]
+        return self._paths[self._cell(name, window)]

@@ -14,12 +14,15 @@ def plain_ledger(returns, targets, cost, risk_free, delisting_return):
     for date, row in returns.loc[targets.index[0] :].iterrows():
         wealth = money.sum() + cash
         if date in targets.index and targets.loc[date].notna().all():
-            traded.append((targets.loc[date] - money / wealth).abs().sum())
+            wanted, before = targets.loc[date], returns.loc[:date].iloc[-2]
+            if (halted := before.isna() & returns.loc[date:].notna().any() & (money != 0)).any():
+                wanted = (wanted * (1 - money[halted].sum() / wealth)).mask(halted, money / wealth)
+            traded.append((wanted - money / wealth).abs().sum())
             invested = wealth * (1 - cost * traded[-1])
-            money, cash = targets.loc[date] * invested, invested * (1 - targets.loc[date].sum())
+            money, cash = wanted * invested, invested * (1 - wanted.sum())
         gone = returns.loc[date:].isna().all()
         money, cash = money * (1 + row.fillna(gone * delisting_return)), cash * (1 + risk_free[date])
-        money, cash = money.where(row.notna(), 0), cash + money[row.isna()].sum()
+        money, cash = money.mask(gone, 0), cash + money[gone].sum()
         earned.append((money.sum() + cash) / wealth - 1)
     return np.array(earned), np.mean(traded[1:])
 
@@ -50,6 +53,7 @@ def test_returns_drift_and_costs_match_a_plain_ledger(ragged, rebalance):
 
 
 def test_the_universe_is_the_assets_with_a_full_window(ragged):
+    ragged.iloc[61:70, 2] = np.nan
     result = mc.backtest(ragged, SHRUNK, 24, risk_free=0.002)
     variances = []
     for date, weights in result.weights().iterrows():
@@ -64,7 +68,7 @@ def test_the_universe_is_the_assets_with_a_full_window(ragged):
 
 def test_failed_rebalances_keep_their_holdings_and_are_counted(make_returns):
     returns = make_returns(120, 6)
-    returns.iloc[:30, 0] = returns.iloc[60:95, 1] = 0.0
+    returns.iloc[:30, 0] = returns.iloc[60:95, 1] = 0.001
     result = mc.backtest(returns, mc.Strategy(mc.MinVariance()), [6, 24], risk_free=0.001)
     never, sometimes = (row for _, row in result.summary().iterrows())
     assert (never["failures"], sometimes["failures"]) == (96, 7 + 12)
@@ -73,6 +77,8 @@ def test_failed_rebalances_keep_their_holdings_and_are_counted(make_returns):
     earned, _ = plain_ledger(returns, result.weights(window=24), 0, pd.Series(0.001, returns.index), 0)
     np.testing.assert_allclose(result.returns(window=24), earned, atol=1e-13)
     assert (result.returns(window=24).iloc[:7] == 0.001).all()
+    assert sometimes["periods_in_cash"] == 7
+    assert sometimes["volatility"] == pytest.approx(12**0.5 * earned[7:].std(ddof=1))
 
 
 def test_ruin_ends_a_drifting_path_and_not_the_other(make_returns):
@@ -111,9 +117,13 @@ def test_schedules(make_returns):
 
 def test_a_high_rate_passes_where_assets_earn_as_much_up_to_a_limit(make_returns):
     inflated = make_returns(60, 3) + 0.08
-    assert np.isfinite(mc.backtest(inflated, EQUAL, 12, risk_free=0.04).summary()["sharpe"][0])
+    assert np.isfinite(
+        mc.backtest(inflated, EQUAL, 12, risk_free=pd.Series(0.04, inflated.index)).summary()["sharpe"][0]
+    )
+    with pytest.raises(mc.InputError, match="pass it as a series"):
+        mc.backtest(inflated, EQUAL, 12, risk_free=0.02)
     with pytest.raises(mc.InputError, match="120% a year"):
-        mc.backtest(inflated, EQUAL, 12, risk_free=0.1)
+        mc.backtest(inflated, EQUAL, 12, risk_free=pd.Series(0.1, inflated.index))
 
 
 def test_a_monthly_rate_is_matched_by_month_and_a_daily_one_is_refused(make_returns):

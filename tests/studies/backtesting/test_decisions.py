@@ -33,7 +33,7 @@ def outlier(returns):
 
 def gaps(returns):
     returns = returns.copy()
-    returns[:90, 0] = returns[150:, 1] = returns[100, 2] = np.nan
+    returns[:90, 0] = returns[150:, 1] = returns[100:110, 2] = np.nan
     return returns
 
 
@@ -165,8 +165,8 @@ def test_custom_blocks_see_no_padding_in_a_changing_universe(make_returns):
 
 def test_an_empty_universe_is_a_counted_failure(make_returns):
     returns = make_returns(120, 6)
-    returns.iloc[50] = np.nan
+    returns.iloc[50:, :3] = returns.iloc[:50, 3:] = np.nan
     row = mc.backtest(returns, SHRUNK, 24).summary().iloc[0]
-    assert row["failures"] == 24
+    assert row["failures"] == 23
     assert "no asset has a full window" in row["reason"]
     assert np.isfinite(row["sharpe"])
