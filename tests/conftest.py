@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -10,6 +12,14 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
+from mcalloc.engine import kernels, programs
+
+
+def pytest_configure(config):
+    """A run's workers, and the processes that tests start, share one cache of kernels, which is never the user's."""
+    if not hasattr(config, "workerinput"):
+        os.environ["MCALLOC_CACHE"] = scratch = tempfile.mkdtemp(prefix="mcalloc-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
 
 
 @pytest.fixture(scope="session")
@@ -63,15 +73,19 @@ def quiet():
 
 @pytest.fixture
 def compilations():
-    """A list that grows by one whenever XLA compiles."""
+    """A list that grows by one whenever XLA compiles, or would have but for the disk. Memory starts empty."""
+    kernels.forget_kernels()
+    jax.clear_caches()
     seen = []
 
-    def listen(event, _seconds, **_):
-        if event == "/jax/core/compile/backend_compile_duration":
+    def listen(event, *_, **__):
+        if event in ("/jax/core/compile/backend_compile_duration", programs.LOAD_EVENT):
             seen.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
+    jax.monitoring.register_event_listener(listen)
     yield seen
+    jax.monitoring.unregister_event_listener(listen)
     jax.monitoring.unregister_event_duration_listener(listen)
 
 

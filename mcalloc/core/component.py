@@ -11,6 +11,9 @@ import jax.numpy as jnp
 
 from mcalloc.core.arrays import Parameter, full_precision
 from mcalloc.core.labels import ByName, Dated, History, is_by_name, is_pandas
+from mcalloc.core.process import require_unforked
+from mcalloc.core.provenance import built_in_description, is_built_in
+from mcalloc.core.tracing import call_by_trace
 from mcalloc.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -79,10 +82,6 @@ class Component(eqx.Module):
         return visit(self, True)
 
 
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] == "mcalloc"
-
-
 def _built_in_fields(kind: type) -> Any:
     return next(base for base in kind.__mro__ if is_built_in(base)).__dataclass_fields__  # type: ignore[attr-defined]
 
@@ -103,7 +102,10 @@ def _contents(block: Component) -> list[Any]:
 
 
 def entry_point(method: Function) -> Function:
-    """Compile a public method once per shape, with products at full precision on every device."""
+    """Compile a public method once per shape, with products at full precision on every device.
+
+    A user's code is traced for each call, since the globals that it reads may have changed.
+    """
 
     @functools.wraps(method)
     def precise(*args: Any, **kwargs: Any) -> Any:
@@ -116,6 +118,22 @@ def entry_point(method: Function) -> Function:
     def checked(*args: Any, **kwargs: Any) -> Any:
         if any(map(is_pandas, (*args, *kwargs.values()))):
             raise InputError("a block takes bare arrays: give pandas data to mc.estimate, mc.allocate or mc.optimise")
-        return compiled(*args, **kwargs)
+        require_unforked()
+        return (
+            call_by_trace(precise, *args, **kwargs) if _holds_user_code((args, kwargs)) else compiled(*args, **kwargs)
+        )
 
     return checked  # type: ignore[return-value]
+
+
+def _holds_user_code(arguments: Any) -> bool:
+    leaves, structure = jax.tree.flatten(arguments)
+    try:
+        return not _all_built_in(structure, *(leaf for leaf in leaves if not eqx.is_array_like(leaf)))
+    except TypeError:  # something has no hash
+        return True
+
+
+@functools.lru_cache(256)
+def _all_built_in(*static: Hashable) -> bool:
+    return built_in_description(static) is not None

@@ -1,7 +1,7 @@
 """Runs one traceable trial over many items, on every core or device. It knows no finance."""
 
 from mcalloc.engine.jobs import Job, Task, collect, compiling
-from mcalloc.engine.kernels import call
+from mcalloc.engine.kernels import call, tracing_once
 from mcalloc.engine.limits import require_memory
 from mcalloc.engine.settings import configure, current_settings
 from mcalloc.engine.tally import UNUSED, Tally, tally
@@ -21,4 +21,5 @@ __all__ = [
     "in_order",
     "require_memory",
     "tally",
+    "tracing_once",
 ]

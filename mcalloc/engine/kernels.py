@@ -1,90 +1,216 @@
-"""Compiling a function once for each structure and shape of its arguments."""
+"""Compiling a function once for each structure and shape of its arguments.
 
-import functools
+A kernel of built-in code is found by its structure, in memory or on disk, with no tracing. One that holds a user's
+code is traced for each call, and is compiled only if it traces to a new program.
+"""
+
+import collections
+import contextlib
+import contextvars
+import pickle
 import threading
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from mcalloc.core.arrays import computed_once, full_precision, repeat
+from mcalloc.core.arrays import full_precision
+from mcalloc.core.process import require_unforked
+from mcalloc.core.provenance import built_in_description
+from mcalloc.core.tracing import program_digest, tracing_user_code
+from mcalloc.engine import disk, keys
+from mcalloc.engine.limits import require_supported_backend
+from mcalloc.engine.programs import Program, forget_programs, program, uses_disk
+from mcalloc.engine.progress import compiling
 from mcalloc.engine.settings import current_settings
 
-_SKIPPED_PASSES = (
-    "cpu-parallel-task-assigner",  # the engine keeps the cores busy itself
-    "cse_barrier_expander",  # it would drop `computed_once` before fusion
-    "tree_reduction_rewriter",  # its extra kernels cost more than short sums do
-)
-# It makes one fast kernel of a tiny loop, but cannot if the loop has a barrier.
-_LOOP_PASS = "small-while-loop-hoisting"
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_prefer_vector_width": 512,
-    # Library kernels win at matrix products, but at small sums they are ten times slower than XLA's loops.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reused buffers stay in cache
-    "xla_llvm_disable_expensive_passes": True,
-}
+# An executable takes up to a few hundred memory maps, and Linux allows a process 65,530.
 _KERNELS_KEPT = 128
+
+
+class _Operand:
+    """Stands among the constants for a leaf that is passed at run time."""
+
+
+class _Signature(NamedTuple):
+    function: Callable[..., Any]
+    structure: Any
+    constants: tuple[Any, ...]
+    context: tuple[Any, ...]  # what else a trace depends on
+    placement: tuple[Any, ...]  # the default device, then where each operand lies
 
 
 class Kernel:
     """`function(*arguments)` with every array and float as an operand, so that new values need no compiling."""
 
-    def __init__(self, function: Callable[..., Any], structure: Any, constants: tuple[Hashable, ...]) -> None:
-        self._function, self._structure, self._constants = function, structure, constants
+    def __init__(self, signature: _Signature, description: str | None) -> None:
+        self._signature, self._description = signature, description
         self._lock, self._trace_lock = threading.Lock(), threading.Lock()
+        self._program: Program | None = None
         self._executable: Any = None
         self._traced: Any = None
+        self._shapes: Any = None
+        self._results: Any = None  # their structure
 
     @property
     def is_compiled(self) -> bool:
         return self._executable is not None
 
     def traceable(self, *operands: Any) -> Any:
+        function, structure, constants, *_ = self._signature
         supply = iter(operands)
-        leaves = [next(supply) if constant is _OPERAND else constant for constant in self._constants]
+        leaves = [next(supply) if constant is _Operand else constant for constant in constants]
         with full_precision(operands):
-            return self._function(*jax.tree.unflatten(self._structure, leaves))
-
-    def _trace(self, operands: list[Any]) -> Any:
-        with self._trace_lock, jax.enable_x64(True):
-            if self._traced is None:
-                self._traced = jax.jit(self.traceable).trace(*map(_abstract, operands))
-            return self._traced
+            return function(*jax.tree.unflatten(structure, leaves))
 
     def result_shapes(self, operands: list[Any]) -> Any:
         """The results as `jax.ShapeDtypeStruct`, which can be staged as the arguments of a later kernel."""
-        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), self._trace(operands).out_info)
+        with self._trace_lock, self._jax_settings():
+            if self._results is None and not self._read_shortcut(operands):
+                self._trace(operands)
+        return self._shapes
 
     def compiled(self, operands: list[Any]) -> Any:
-        with self._lock, jax.enable_x64(True):
+        """The executable, which takes and gives flat lists. The operands may be `jax.ShapeDtypeStruct`."""
+        with self._lock, self._jax_settings():
             if self._executable is None:
-                lowered = self._trace(operands).lower()
-                self._executable = lowered.compile(_compiler_options("optimization_barrier" in lowered.as_text()))
+                with compiling():
+                    self.result_shapes(operands)
+                    if self._program is None or not self._program.load():
+                        self._program = self._build(operands)
+                self._executable = self._program.executable
+                if self._description is None and self._program.key:
+                    _remember(self._program.key, self._program)
         return self._executable
 
     def __call__(self, operands: list[Any]) -> Any:
+        executable = self._executable or self.compiled(operands)
         with jax.enable_x64(True):
-            return (self._executable or self.compiled(operands))(*operands)
+            return jax.tree.unflatten(self._results, executable(*operands))
+
+    @contextlib.contextmanager
+    def _jax_settings(self) -> Iterator[None]:
+        # JAX's settings are local to a thread, and this may be a worker.
+        with jax.enable_x64(True), jax.default_device(self._signature.placement[0]):
+            yield
+
+    def _trace(self, operands: list[Any]) -> None:
+        structures = []
+
+        def kernel(*operands: Any) -> list[Any]:
+            leaves, structure = jax.tree.flatten(self.traceable(*operands))
+            structures.append(structure)
+            return leaves
+
+        with tracing_user_code() if self._description is None else contextlib.nullcontext():
+            # Without unused operands, two programs could have one text and read different ones.
+            self._traced = jax.jit(kernel, keep_unused=True).trace(*map(_abstract, operands))
+        shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in self._traced.out_info]
+        self._shapes, self._results = jax.tree.unflatten(structures[0], shapes), structures[0]
+
+    def _build(self, operands: list[Any]) -> Program:
+        if self._traced is None:
+            self._trace(operands)
+        traced, self._traced = self._traced, None
+        lowered = traced.lower()
+        text = lowered.as_text()
+        digest = program_digest(traced.jaxpr, text)
+        found = program(digest and keys.program_key(digest, self._devices(operands)))
+        if not found.load():
+            found.compile(lowered, text)
+        if found.key and (name := self._shortcut(operands)):
+            # Results that cannot be pickled only cost later processes a trace.
+            with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+                disk.write(name, pickle.dumps((found.key, self._shapes)))
+        return found
+
+    def _read_shortcut(self, operands: list[Any]) -> bool:
+        if not (name := self._shortcut(operands)) or not (contents := disk.read(name)):
+            return False
+        key, self._shapes = pickle.loads(contents)
+        self._program, self._results = program(key), jax.tree.structure(self._shapes)
+        return True
+
+    def _shortcut(self, operands: list[Any]) -> str | None:
+        """The name on disk of this kernel's program and result shapes."""
+        if self._description is None or not uses_disk():
+            return None
+        return keys.shortcut_key(self._description, self._devices(operands))
+
+    def _devices(self, operands: list[Any]) -> str:
+        return repr((self._signature.placement[0], [_sharding(operand) for operand in operands]))
 
 
-_OPERAND = object()
+_recent: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+_recent_lock = threading.Lock()
+_user_kernels: contextvars.ContextVar[dict[_Signature, Kernel] | None] = contextvars.ContextVar(
+    "mcalloc_user_kernels", default=None
+)
+
+
+def _remember(key: Hashable, value: Any) -> Any:
+    with _recent_lock:
+        value = _recent.setdefault(key, value)
+        _recent.move_to_end(key)
+        if len(_recent) > _KERNELS_KEPT:
+            _recent.popitem(last=False)
+    return value
+
+
+def forget_kernels() -> None:
+    """Empty the cache in memory, as in a new process."""
+    with _recent_lock:
+        _recent.clear()
+    forget_programs()
+
+
+@contextlib.contextmanager
+def tracing_once() -> Iterator[None]:
+    """Inside, a user's code is taken not to change, and is traced once for each shape. It suits one host call."""
+    outer = _user_kernels.get()
+    token = _user_kernels.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _user_kernels.reset(token)
 
 
 def stage(function: Callable[..., Any], *arguments: Any) -> tuple[Kernel, list[Any]]:
     """The kernel for these arguments, and its operands in the working precision."""
+    require_unforked()
     leaves, structure = jax.tree.flatten(arguments)
-    dtype = np.dtype(current_settings().precision)
+    settings = current_settings()
+    dtype = np.dtype(settings.precision)
     operands, constants = [], []
     for leaf in leaves:
         is_operand = isinstance(leaf, np.ndarray | np.generic | jax.Array | float | jax.ShapeDtypeStruct)
-        constants.append(_OPERAND if is_operand else leaf)
+        constants.append(_Operand if is_operand else leaf)
         if is_operand:
             operands.append(_as_operand(leaf, dtype))
-    shapes = tuple((operand.shape, operand.dtype, _sharding(operand)) for operand in operands)
-    return _kernel(function, structure, tuple(constants), shapes), operands
+    shapes = tuple((operand.shape, operand.dtype) for operand in operands)
+    context = shapes, tuple(map(type, constants)), settings.precision, settings.layout
+    placed = jax.config.jax_default_device, *(map(_sharding, operands) if jax.device_count() > 1 else ())
+    return _kernel(_Signature(function, structure, tuple(constants), context, placed)), operands
+
+
+def _kernel(signature: _Signature) -> Kernel:
+    try:
+        known = _recent.get(signature)
+    except TypeError:  # something in it has no hash
+        return Kernel(signature, None)
+    if known is not None:
+        return _remember(signature, known)
+    require_supported_backend()
+    if (description := built_in_description(signature[:-1])) is not None:
+        return _remember(signature, Kernel(signature, description))
+    if (this_call := _user_kernels.get()) is None:
+        return Kernel(signature, None)
+    with _recent_lock:
+        # A call that compiles for many shapes must not hold them all.
+        if len(this_call) >= _KERNELS_KEPT and signature not in this_call:
+            del this_call[next(iter(this_call))]
+        return this_call.setdefault(signature, Kernel(signature, None))
 
 
 def _as_operand(leaf: Any, dtype: np.dtype) -> Any:
@@ -113,23 +239,5 @@ def in_precision(value: Any, dtype: np.dtype) -> np.ndarray:
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """One compiled call on this process's device, from NumPy to NumPy."""
     kernel, operands = stage(function, *arguments)
-    return jax.tree.map(np.array, kernel(operands))
-
-
-@functools.lru_cache(_KERNELS_KEPT)
-def _kernel(function: Callable[..., Any], structure: Any, constants: tuple[Hashable, ...], shapes: Hashable) -> Kernel:
-    return Kernel(function, structure, constants)
-
-
-@functools.cache
-def _compiler_options(has_barriers: bool) -> dict[str, Any]:
-    if jax.default_backend() != "cpu":
-        return {}
-    options = _CPU_OPTIONS | {"xla_disable_hlo_passes": ",".join([*_SKIPPED_PASSES, *[_LOOP_PASS] * has_barriers])}
-    probe = jax.jit(lambda n: repeat(n, lambda _, x: computed_once(x) if has_barriers else x, n))
-    # XLA renames its options now and then. They only buy speed, so a version without them still works.
-    try:
-        probe.lower(np.int32(0)).compile(options)
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return options
+    # Waiting here, and not inside the copy, lets Ctrl-C through.
+    return jax.tree.map(np.array, jax.block_until_ready(kernel(operands)))

@@ -3,13 +3,13 @@
 import contextlib
 import contextvars
 import dataclasses
-import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax
 
 from mcalloc.core.settings import whole_number
+from mcalloc.engine.limits import usable_cores
 from mcalloc.errors import InputError
 
 
@@ -39,8 +39,7 @@ class Settings:
     def n_threads(self) -> int:
         if jax.device_count() > 1:
             return 1  # every process must launch sharded work in the same order
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.threads or (cores if jax.default_backend() == "cpu" else 2)
+        return self.threads or (usable_cores() if jax.default_backend() == "cpu" else 2)
 
 
 _DEFAULTS = Settings()
@@ -56,7 +55,7 @@ def configure(**changes: Any) -> Iterator[None]:
     """Change how host functions run inside a `with` block, in this thread.
 
     Args:
-        threads: host threads; by default one for each core.
+        threads: host threads; by default one for each core that this process may use.
         block_size: repetitions, or dates, that are worked on together.
         layout: "cpu" or "gpu"; by default, as suits JAX's backend.
         precision: "float64" (the default) or "float32".

@@ -1,108 +1,104 @@
-"""Keeping every core busy from the host, with a progress bar and a prompt stop on Ctrl-C."""
+"""Keeping every core busy from the host, with a prompt stop on Ctrl-C."""
 
+import atexit
 import collections
-import contextlib
 import contextvars
-import functools
+import queue
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
-import jax
-import threadpoolctl
-
+from mcalloc.core.process import require_unforked
+from mcalloc.engine.blas import one_blas_thread
+from mcalloc.engine.progress import Progress
 from mcalloc.engine.settings import current_settings
+
+__all__ = ["Progress", "in_order"]
 
 Result = TypeVar("Result")
 
-_QUIET_SECONDS = 2.0
+_IDLE_SECONDS = 10.0
 
 
 def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """The results of short calls that run on all threads. Few are queued, so memory is flat and stopping is quick."""
-    n_threads = current_settings().n_threads
-    with _one_blas_thread:
-        if n_threads == 1:
-            yield from (call() for call in calls)
-            return
-        pool = _pool(n_threads)
-        pending: collections.deque[Future[Result]] = collections.deque()
-        try:
-            for call in calls:
-                pending.append(pool.submit(contextvars.copy_context().run, call))
-                if len(pending) >= 4 * n_threads:
-                    yield pending.popleft().result()
-            while pending:
+    """The results of short calls that run on all threads. Few are queued, so memory is flat and stopping is quick.
+
+    Each run has threads to itself, so a call may start a run of its own. The caller's thread only waits, which is what
+    lets Ctrl-C through while a kernel runs.
+    """
+    require_unforked()
+    n_threads, n_started = current_settings().n_threads, 0
+    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    pending: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for call in calls:
+            pending.append(Future())
+            waiting.put((pending[-1], contextvars.copy_context(), call))
+            if n_started < n_threads:
+                n_started += 1
+                _workers.serve(waiting)
+            # One thread runs nothing ahead: with several devices, work must be launched in one order everywhere.
+            if len(pending) >= (4 * n_threads if n_threads > 1 else 1):
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+        for _ in range(n_started):
+            waiting.put(None)
 
 
-@functools.lru_cache(4)
-def _pool(n_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads, "mcalloc")
-
-
-class _OneBlasThread(contextlib.AbstractContextManager[None]):
-    """BLAS threads under host threads fight for cores. The limit is process-wide, so the last run out lifts it."""
+class _Workers:
+    """Threads that are reused between runs, and end when they have been idle for a while."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._runs: queue.SimpleQueue[queue.SimpleQueue[Any]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._running: set[Future[Any]] = set()
 
-    @functools.cached_property
-    def _libraries(self) -> threadpoolctl.ThreadpoolController:
-        import scipy.linalg  # noqa: F401  (JAX calls SciPy's LAPACK, which must be loaded to be found)
+    def serve(self, waiting: queue.SimpleQueue[Any]) -> None:
+        """Have one more thread make the calls in this queue, until it meets `None`."""
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="mcalloc", daemon=True).start()
+        self._runs.put(waiting)
 
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    def _work(self) -> None:
+        while True:
+            try:
+                waiting = self._runs.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+                continue
+            while self._make(waiting.get()):
+                pass
+            self._idle.release()
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit = self._libraries.limit(limits=1)
-            self._users += 1
+    def _make(self, item: Any) -> bool:
+        if item is None:
+            return False
+        future, context, call = item
+        if future.set_running_or_notify_cancel():
+            self._running.add(future)
+            try:
+                with one_blas_thread:
+                    result = context.run(call)
+                future.set_result(result)
+            except BaseException as error:
+                future.set_exception(error)
+            finally:
+                self._running.discard(future)
+        return True
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
+    def finish(self) -> None:
+        """At exit. Python cannot shut down safely under a running kernel, and XLA cannot stop one."""
+        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            for future in list(self._running):
+                future.exception()
 
 
-_one_blas_thread = _OneBlasThread()
-
-
-class Progress:
-    """A bar on standard error that appears only once a run has proved long."""
-
-    def __init__(self, total: float, description: str) -> None:
-        self._total, self._description, self._done = total, description, 0.0
-        shown = current_settings().progress and jax.process_index() == 0
-        self._due = time.monotonic() + _QUIET_SECONDS if shown else float("inf")
-        self._bar: Any = None
-
-    def advance(self, amount: float) -> None:
-        self._done += amount
-        if self._bar is not None:
-            self._bar.update(amount)
-        elif time.monotonic() > self._due and self._done < 0.8 * self._total:
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                total=self._total,
-                initial=self._done,
-                desc=self._description,
-                bar_format="{l_bar}{bar}| {remaining} left",
-                mininterval=0.2 if sys.stderr.isatty() else 10,
-                leave=False,
-            )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+_workers = _Workers()
+atexit.register(_workers.finish)

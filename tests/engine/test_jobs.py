@@ -1,6 +1,4 @@
-import gc
 import itertools
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -11,7 +9,7 @@ import threadpoolctl
 
 import mcalloc as mc
 from mcalloc import engine
-from mcalloc.engine import kernels, threads
+from mcalloc.engine import progress
 
 
 class Waves(engine.Task):
@@ -73,19 +71,10 @@ def test_an_interrupt_stops_an_endless_run():
 
 
 def test_a_long_run_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr(threads, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
     with mc.configure(progress=True):
         engine.tally([job(100_000)], "counting")
     assert "counting" in capsys.readouterr().err
-
-
-def test_old_kernels_are_let_go():
-    first = weakref.ref(kernels.stage(jnp.sum, np.zeros(0))[0])
-    kept = kernels._kernel.cache_info().maxsize
-    for size in range(1, kept + 1):
-        kernels.stage(jnp.sum, np.zeros(size))
-    gc.collect()
-    assert first() is None
 
 
 @pytest.mark.parametrize("settings", [{"threads": 0}, {"layout": "tpu"}, {"precision": "float16"}])

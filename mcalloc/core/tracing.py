@@ -1,0 +1,141 @@
+"""Tracing a user's code anew for each call, and knowing a program by what it traces to."""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import re
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.extend import core
+
+from mcalloc.errors import InputError
+
+# JAX keeps the traces of jitted helpers and of loop bodies, with the globals that they read. Its key includes this.
+_generation = jax.make_user_context(0)
+_generations = itertools.count(1)
+
+_WHOLE_NUMBERS = (
+    "uses a traced number where Python needs a plain one, as in int(), range(), a slice or a shape. Float fields are "
+    "traced so that new values need no compiling: store a count as an int, or declare the field with "
+    "equinox.field(static=True). A number that comes from the data cannot set a shape: mask with jnp.where"
+)
+_REMEDIES: dict[type[Exception], str] = {
+    jax.errors.TracerBoolConversionError: (
+        "branches on a traced value with if, while, and, or, min() or max(). Use jnp.where or jax.lax.cond, or, if the "
+        "value is a setting, declare its field with equinox.field(static=True)"
+    ),
+    jax.errors.TracerArrayConversionError: (
+        "gives a traced array to NumPy, SciPy or pandas. Use jax.numpy, or backtest a plain Python function with "
+        "External(function)"
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "selects with a traced mask, so its shape would depend on the data. Keep the shape, and mask with jnp.where"
+    ),
+    jax.errors.TracerIntegerConversionError: _WHOLE_NUMBERS,
+    jax.errors.ConcretizationTypeError: _WHOLE_NUMBERS,
+}
+# JAX raises a plain TypeError or IndexError for these.
+_NEEDS_STATIC = re.compile(r"Shapes must be .* concrete|slice (entries|indices) must (be|have) static", re.I)
+
+
+@contextlib.contextmanager
+def tracing_user_code() -> Iterator[None]:
+    """Inside, JAX reuses no earlier trace, and its errors about traced values say what to do."""
+    try:
+        with _generation(next(_generations)):
+            yield
+    except (TypeError, IndexError) as error:
+        remedy = _REMEDIES.get(type(error), _WHOLE_NUMBERS if _NEEDS_STATIC.search(str(error)) else None)
+        if remedy is None:
+            raise
+        raise InputError(f"{_culprit(error)} {remedy}") from error
+
+
+def _culprit(error: Exception) -> str:
+    place = "your code"
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("mcalloc", "jax", "jaxlib", "equinox", "numpy", "scipy", "pandas", "contextlib"):
+            place = f"{frame.f_code.co_qualname.rpartition('<locals>.')[2]} (line {line})"
+    return place
+
+
+def program_digest(closed_jaxpr: Any, lowered_text: str) -> str | None:
+    """A hash of all that a program computes with. `None` if it calls back into Python, which no hash can cover."""
+    if re.search(r"custom_call @\w*callback", lowered_text):
+        return None
+    digest = hashlib.sha256(lowered_text.encode())
+    # JAX may pass large constants beside the program, and so leave them out of its text.
+    for constant in _constants(closed_jaxpr):
+        if np.ndim(constant):
+            is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.hexdigest()
+
+
+def _programs(outer: Any) -> Iterator[Any]:
+    """A jaxpr, open or closed, and each one inside it."""
+    found, seen = [outer], set()
+    for program in found:
+        yield program
+        for equation in program.eqns:
+            for value in equation.params.values():
+                for inner in value if type(value) is tuple else (value,):
+                    if isinstance(inner, core.Jaxpr | core.ClosedJaxpr) and id(inner) not in seen:
+                        seen.add(id(inner))
+                        found.append(inner)
+
+
+def _constants(outer: Any) -> Iterator[Any]:
+    for program in _programs(outer):
+        yield from getattr(program, "consts", ())
+        variables = [*program.outvars, *(variable for equation in program.eqns for variable in equation.invars)]
+        yield from (variable.val for variable in variables if isinstance(variable, core.Literal))
+
+
+def call_by_trace(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Like `equinox.filter_jit(function)(...)`, but it traces each time, and compiles only if the trace is new."""
+    if _generation.value:
+        return function(*args, **kwargs)  # part of a larger program, which is being traced anew
+    arrays, static = eqx.partition((args, kwargs), eqx.is_array)
+    leaves, structure = jax.tree.flatten(arrays)
+    result: dict[str, Any] = {}
+
+    def flat(*operands: Any) -> list[Any]:
+        args, kwargs = eqx.combine(jax.tree.unflatten(structure, operands), static)
+        outputs, result["static"] = eqx.partition(function(*args, **kwargs), eqx.is_array)
+        outputs, result["structure"] = jax.tree.flatten(outputs)
+        return outputs
+
+    with tracing_user_code():
+        closed = jax.make_jaxpr(flat)(*leaves)
+    outputs = _compiled(closed, tuple(map(type, args)))(*leaves)
+    return eqx.combine(jax.tree.unflatten(result["structure"], outputs), result["static"])
+
+
+def _compiled(closed: Any, owners: Hashable) -> Callable[..., Any]:
+    # JAX reuses its float32 copy of an array while that copy lives, even after the array has changed.
+    copies = [np.array(constant) if isinstance(constant, np.ndarray) else constant for constant in closed.consts]
+    closed = core.ClosedJaxpr(closed.jaxpr, copies)
+    plain = core.jaxpr_as_fun(closed)
+    if any(isinstance(constant, jax.core.Tracer) for constant in _constants(closed)):
+        return plain  # it closes over a value that the caller is tracing
+    jitted = jax.jit(plain, keep_unused=True)
+    shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type) for aval in closed.in_avals]
+    digest = program_digest(closed, jitted.lower(*shapes).as_text())
+    if digest is None:
+        return jitted
+    # Programs that compute the same may differ in their derivatives, which lowering forgets.
+    operations = tuple(equation.primitive.name for program in _programs(closed) for equation in program.eqns)
+    return _slot((digest, owners, operations)).setdefault("function", jitted)
+
+
+@functools.lru_cache(32)
+def _slot(key: Hashable) -> dict[str, Callable[..., Any]]:
+    return {}

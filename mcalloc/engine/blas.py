@@ -1,0 +1,54 @@
+"""Holding BLAS to one thread while kernels run, since its threads and the engine's would fight for cores."""
+
+import contextlib
+import sys
+import threading
+from typing import Any
+
+
+class _OneBlasThread(contextlib.AbstractContextManager[None]):
+    """The limit is process-wide, so the last call out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._libraries: list[Any] = []
+        self._before: list[int] = []
+        self._saw_scipy: bool | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit()
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore()
+
+    def cover_new_libraries(self) -> None:
+        """JAX 0.10 loads SciPy's BLAS for the first kernel that needs it, which may be in the middle of a run."""
+        with self._lock:
+            if self._users:
+                self._restore()
+                self._limit()
+
+    def _limit(self) -> None:
+        if self._saw_scipy != (has_scipy := hasattr(sys.modules.get("scipy.linalg"), "cython_lapack")):
+            import threadpoolctl
+
+            self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+            self._saw_scipy = has_scipy
+        self._before = [library.num_threads for library in self._libraries]
+        for library, n_threads in zip(self._libraries, self._before, strict=True):
+            if n_threads != 1:
+                library.set_num_threads(1)
+
+    def _restore(self) -> None:
+        for library, n_threads in zip(self._libraries, self._before, strict=True):
+            if n_threads != 1:
+                library.set_num_threads(n_threads)
+
+
+one_blas_thread = _OneBlasThread()

@@ -1,0 +1,141 @@
+"""A user's code is known by what it traces to."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import mcalloc as mc
+from mcalloc import engine
+from mcalloc.core.arrays import repeat
+from mcalloc.core.provenance import built_in_description
+
+RETURNS = np.random.default_rng(0).normal(0, 0.03, (12, 3))
+TILT = 1.0
+TABLE = np.ones(5000)
+
+
+@jax.jit
+def jitted_helper(x):
+    return TILT * x
+
+
+def scan_body(total, _):
+    return total + TILT, None
+
+
+READERS = {
+    "global": lambda x: TILT * x,
+    "jitted helper": jitted_helper,
+    "loop body": lambda x: x * lax.scan(scan_body, 0.0, length=1)[0],
+    "array changed in place": lambda x: x * jnp.asarray(TABLE)[2500 + (x > 9).astype(int)],
+    "callback": lambda x: jax.pure_callback(lambda y, tilt=TILT: tilt * np.asarray(y), x, x, vmap_method="sequential"),
+}
+
+
+class Tilted(mc.AbstractRule):
+    reader: str = eqx.field(static=True)
+
+    def allocate(self, moments):
+        return READERS[self.reader](moments.ones)
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("direct", [False, True])
+def test_a_changed_global_gives_the_new_answer(monkeypatch, reader, direct):
+    strategy = mc.Strategy(Tilted(reader))
+    for tilt in (1.0, 2.0, 1.0):
+        monkeypatch.setitem(globals(), "TILT", tilt)
+        TABLE[2500] = tilt
+        weights = strategy(RETURNS).weights if direct else engine.call(Tilted.allocate, strategy.rule, Ones(np.ones(3)))
+        np.testing.assert_array_equal(weights, [tilt] * 3)
+
+
+class Ones(eqx.Module):
+    ones: np.ndarray
+
+
+def test_unchanged_code_is_compiled_once_and_a_changed_closure_again(compilations):
+    tilt = [1.0]
+
+    class Own(mc.AbstractRule):
+        def allocate(self, moments):
+            return tilt[0] * moments.ones
+
+    def both():
+        compilations.clear()
+        return [mc.allocate(RETURNS, mc.Strategy(Own()))[0], np.asarray(mc.Strategy(Own())(RETURNS).weights)[0]]
+
+    assert both() == [1, 1] and compilations
+    assert both() == [1, 1] and not compilations
+    tilt[0] = 3.0
+    assert both() == [3, 3] and compilations
+
+
+def test_a_function_among_the_arguments_is_a_users_code(monkeypatch):
+    for tilt in (1.0, 2.0):
+        monkeypatch.setitem(globals(), "TILT", tilt)
+        assert engine.call(repeat, 3, lambda _, x: x + TILT, 0.0) == 3 * tilt
+
+
+def test_a_method_put_on_a_built_in_class_is_a_users_code(monkeypatch):
+    assert built_in_description(jax.tree.structure(mc.EqualWeight()))
+    monkeypatch.setattr(mc.EqualWeight, "allocate", lambda self, moments: moments.mean)
+    assert built_in_description(jax.tree.structure(mc.EqualWeight())) is None
+
+
+def test_one_host_call_may_trace_once():
+    traces = []
+
+    def counted(x):
+        traces.append(x)
+        return x
+
+    with engine.tracing_once():
+        assert [engine.call(counted, x) for x in (1.0, 2.0)] == [1, 2]
+    assert len(traces) == 1
+    engine.call(counted, 3.0)
+    assert len(traces) == 2
+
+
+def test_a_users_block_works_under_transformations():
+    def first_weight(scale):
+        class Scaled(mc.AbstractRule):
+            def allocate(self, moments):
+                return scale * moments.ones
+
+        return mc.Strategy(Scaled())(RETURNS).weights[0]
+
+    assert jax.grad(first_weight)(2.0) == 1
+    assert jax.jit(first_weight)(2.0) == 2
+    stack = np.stack([RETURNS, RETURNS])
+    np.testing.assert_array_equal(jax.vmap(mc.Strategy(Tilted("global")))(stack).weights, np.ones((2, 3)))
+
+
+FAULTS = {
+    "int": (lambda k, mean: mean * int(k), "static=True"),
+    "range": (lambda k, mean: sum(mean for _ in range(k.astype(int))), "store a count as an int"),
+    "shape": (lambda k, mean: mean * jnp.ones(k.astype(int)).sum(), "store a count as an int"),
+    "slice": (lambda k, mean: mean * mean[: k.astype(int)].sum(), "store a count as an int"),
+    "if": (lambda k, mean: mean if mean[0] > 0 else -mean, "jnp.where"),
+    "numpy": (lambda k, mean: np.exp(np.asarray(mean)), "jax.numpy"),
+    "mask": (lambda k, mean: mean * mean[mean > 0].sum(), "Keep the shape"),
+}
+
+
+class Faulty(mc.AbstractRule):
+    count: float
+    fault: str = eqx.field(static=True)
+
+    def allocate(self, moments):
+        return FAULTS[self.fault][0](self.count, moments.mean)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_tracer_errors_say_where_and_what_to_do(fault):
+    with pytest.raises(mc.InputError, match=rf"\(line \d+\).*{FAULTS[fault][1]}"):
+        mc.allocate(RETURNS, mc.Strategy(Faulty(2.0, fault)))
+    with pytest.raises(mc.InputError, match=FAULTS[fault][1]):
+        mc.Strategy(Faulty(np.float64(2), fault))(RETURNS)
