@@ -71,6 +71,9 @@ def program_digest(closed_jaxpr: Any, lowered_text: str) -> str | None:
     if re.search(r"custom_call @\w*callback", lowered_text):
         return None
     digest = hashlib.sha256(lowered_text.encode())
+    # Lowering drops unused arguments, and forgets what only changes derivatives.
+    digest.update(repr([(aval.shape, aval.dtype) for aval in closed_jaxpr.in_avals]).encode())
+    digest.update(repr([_data_flow(program) for program in _programs(closed_jaxpr)]).encode())
     # JAX may pass large constants beside the program, and so leave them out of its text.
     for constant in _constants(closed_jaxpr):
         if np.ndim(constant):
@@ -90,6 +93,14 @@ def _programs(outer: Any) -> Iterator[Any]:
                     if isinstance(inner, core.Jaxpr | core.ClosedJaxpr) and id(inner) not in seen:
                         seen.add(id(inner))
                         found.append(inner)
+
+
+def _data_flow(program: Any) -> list[Any]:
+    """Each operation, and which earlier values it reads."""
+    values = [*program.invars, *(variable for equation in program.eqns for variable in equation.outvars)]
+    number = {id(variable): index for index, variable in enumerate(values)}
+    steps = [*((equation.primitive.name, equation.invars) for equation in program.eqns), ("", program.outvars)]
+    return [(name, [number.get(id(variable)) for variable in variables]) for name, variables in steps]
 
 
 def _constants(outer: Any) -> Iterator[Any]:
@@ -126,14 +137,10 @@ def _compiled(closed: Any, owners: Hashable) -> Callable[..., Any]:
     plain = core.jaxpr_as_fun(closed)
     if any(isinstance(constant, jax.core.Tracer) for constant in _constants(closed)):
         return plain  # it closes over a value that the caller is tracing
-    jitted = jax.jit(plain, keep_unused=True)
+    jitted = jax.jit(plain)
     shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type) for aval in closed.in_avals]
     digest = program_digest(closed, jitted.lower(*shapes).as_text())
-    if digest is None:
-        return jitted
-    # Programs that compute the same may differ in their derivatives, which lowering forgets.
-    operations = tuple(equation.primitive.name for program in _programs(closed) for equation in program.eqns)
-    return _slot((digest, owners, operations)).setdefault("function", jitted)
+    return jitted if digest is None else _slot((digest, owners)).setdefault("function", jitted)
 
 
 @functools.lru_cache(32)

@@ -20,12 +20,11 @@ from mcalloc.core.process import require_unforked
 from mcalloc.core.provenance import built_in_description
 from mcalloc.core.tracing import program_digest, tracing_user_code
 from mcalloc.engine import disk, keys
-from mcalloc.engine.limits import require_supported_backend
+from mcalloc.engine.limits import require_supported_backend, short_of_memory_maps
 from mcalloc.engine.programs import Program, forget_programs, program, uses_disk
 from mcalloc.engine.progress import compiling
 from mcalloc.engine.settings import current_settings
 
-# An executable takes up to a few hundred memory maps, and Linux allows a process 65,530.
 _KERNELS_KEPT = 128
 
 
@@ -75,6 +74,8 @@ class Kernel:
         """The executable, which takes and gives flat lists. The operands may be `jax.ShapeDtypeStruct`."""
         with self._lock, self._jax_settings():
             if self._executable is None:
+                if short_of_memory_maps():
+                    _forget_older_half()
                 with compiling():
                     self.result_shapes(operands)
                     if self._program is None or not self._program.load():
@@ -104,8 +105,7 @@ class Kernel:
             return leaves
 
         with tracing_user_code() if self._description is None else contextlib.nullcontext():
-            # Without unused operands, two programs could have one text and read different ones.
-            self._traced = jax.jit(kernel, keep_unused=True).trace(*map(_abstract, operands))
+            self._traced = jax.jit(kernel).trace(*map(_abstract, operands))
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in self._traced.out_info]
         self._shapes, self._results = jax.tree.unflatten(structures[0], shapes), structures[0]
 
@@ -156,6 +156,12 @@ def _remember(key: Hashable, value: Any) -> Any:
         if len(_recent) > _KERNELS_KEPT:
             _recent.popitem(last=False)
     return value
+
+
+def _forget_older_half() -> None:
+    with _recent_lock:
+        for _ in range(len(_recent) // 2):
+            _recent.popitem(last=False)
 
 
 def forget_kernels() -> None:

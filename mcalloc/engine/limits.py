@@ -48,6 +48,12 @@ def free_memory() -> int:
     return max(min(free), 0)
 
 
+def short_of_memory_maps() -> bool:
+    """An executable takes up to some hundreds. Linux allows a process 65,530 by default, and XLA aborts without."""
+    allowed = _text(_PROC.parent / "sys/vm/max_map_count")
+    return allowed.isdigit() and _text(_PROC / "maps").count("\n") > int(allowed) / 2
+
+
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _cpu_quota() or cores)

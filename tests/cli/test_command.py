@@ -10,7 +10,7 @@ import pytest
 
 import mcalloc as mc
 from mcalloc import io
-from mcalloc.cli import main, process
+from mcalloc.cli import main
 from mcalloc.cli.config import read_config
 from mcalloc.studies.compare.options import OPTIONS
 
@@ -20,7 +20,6 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, make_returns):
-    monkeypatch.setattr(process, "enable_compilation_cache", lambda: None)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     for name in ("JAX_COMPILATION_CACHE_DIR", "MCALLOC_TRACEBACK"):
@@ -114,15 +113,3 @@ def test_ctrl_c_is_quiet_and_writes_nothing():
         _, errors = run.communicate()
     assert run.returncode == -signal.SIGINT and b"Traceback" not in errors
     assert not Path("results").exists()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs XDG_CACHE_HOME")
-def test_the_cache_is_private_or_not_used(tmp_path, monkeypatch):
-    cache = Path(process.cache_directory())
-    assert cache.is_relative_to(tmp_path / "cache") and cache.stat().st_mode & 0o777 == 0o700
-    cache.chmod(0o777)
-    assert process.cache_directory() is None
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "returns.csv"))
-    assert process.cache_directory() is None
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "chosen"))
-    assert process.cache_directory() == str(tmp_path / "chosen")

@@ -38,12 +38,13 @@ def test_equal_constants_of_different_types_are_different_kernels():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_old_kernels_give_back_their_memory_maps(monkeypatch):
+@pytest.mark.parametrize("limit", [("_KERNELS_KEPT", 2), ("short_of_memory_maps", lambda: True)])
+def test_old_kernels_give_back_their_memory_maps(monkeypatch, limit):
     def n_maps():
         gc.collect()
         return sum(" r-xp " in line for line in Path("/proc/self/maps").read_text().splitlines())
 
-    monkeypatch.setattr(kernels, "_KERNELS_KEPT", 2)
+    monkeypatch.setattr(kernels, *limit)
     kernels.forget_kernels()
     counts = []
     for size in range(1, 8):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from mcalloc.cli import main, process
+from mcalloc.cli import main
 from mcalloc.io import load_panels
 
 METHODS = {
@@ -33,8 +33,7 @@ BACKTESTS = {
 def study(tmp_path_factory):
     """One run of the command: on the study panels if MCALLOC_DATA names them, and else on the bundled ones."""
     folder, printed = tmp_path_factory.mktemp("study"), io.StringIO()
-    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(printed):
-        patch.setattr(process, "enable_compilation_cache", lambda: None)
+    with contextlib.redirect_stdout(printed):
         assert main(["study", "--out", str(folder)]) == 0
     return folder, {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}, printed.getvalue()
 
