@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from mcalloc.core.arrays import Integer
-from mcalloc.engine.kernels import Kernel, in_precision, stage
+from mcalloc.engine.kernels import Kernel, in_precision, stage, tracing_once
 from mcalloc.engine.plan import SHARED, SPLIT, Plan, fetch
 from mcalloc.engine.settings import current_settings
 from mcalloc.engine.threads import Progress, in_order
@@ -124,7 +124,8 @@ def run(
 
     `finish` reduces a device's results before they leave it. `meanwhile` runs beside the compiling.
     """
-    launchers = [_Launcher(job, finish, len(jobs)) for job in jobs]
+    with tracing_once():
+        launchers = [_Launcher(job, finish, len(jobs)) for job in jobs]
     stages = [each for launcher in launchers for each in reversed(launcher.stages)]
     uncompiled = {kernel: operands for kernel, _, operands in stages if not kernel.is_compiled}
     if uncompiled:

@@ -24,8 +24,11 @@ from mcalloc.engine.limits import require_supported_backend, short_of_memory_map
 from mcalloc.engine.programs import Program, forget_programs, program, uses_disk
 from mcalloc.engine.progress import compiling
 from mcalloc.engine.settings import current_settings
+from mcalloc.engine.threads import interruptibly
 
 _KERNELS_KEPT = 128
+# A call on fewer numbers than this is over too soon to be worth handing to another thread.
+_QUICK_CALL_FLOATS = 50_000
 
 
 class _Operand:
@@ -245,5 +248,9 @@ def in_precision(value: Any, dtype: np.dtype) -> np.ndarray:
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """One compiled call on this process's device, from NumPy to NumPy."""
     kernel, operands = stage(function, *arguments)
-    # Waiting here, and not inside the copy, lets Ctrl-C through.
-    return jax.tree.map(np.array, jax.block_until_ready(kernel(operands)))
+
+    def run() -> Any:
+        return jax.tree.map(np.array, kernel(operands))
+
+    is_quick = kernel.is_compiled and sum(operand.size for operand in operands) < _QUICK_CALL_FLOATS
+    return run() if is_quick else interruptibly(run)

@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextvars
+import functools
 import queue
 import sys
 import threading
@@ -15,7 +16,7 @@ from mcalloc.engine.blas import one_blas_thread
 from mcalloc.engine.progress import Progress
 from mcalloc.engine.settings import current_settings
 
-__all__ = ["Progress", "in_order"]
+__all__ = ["Progress", "in_order", "interruptibly"]
 
 Result = TypeVar("Result")
 
@@ -35,7 +36,7 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     try:
         for call in calls:
             pending.append(Future())
-            waiting.put((pending[-1], contextvars.copy_context(), call))
+            waiting.put((pending[-1], contextvars.copy_context(), functools.partial(_on_one_core, call)))
             if n_started < n_threads:
                 n_started += 1
                 _workers.serve(waiting)
@@ -49,6 +50,23 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
             future.cancel()
         for _ in range(n_started):
             waiting.put(None)
+
+
+def _on_one_core(call: Callable[[], Result]) -> Result:
+    with one_blas_thread:
+        return call()
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Python sees Ctrl-C only on its main thread, and never inside XLA, so there the call is handed to a worker."""
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    future: Future[Result] = Future()
+    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    waiting.put((future, contextvars.copy_context(), call))
+    waiting.put(None)
+    _workers.serve(waiting)
+    return future.result()
 
 
 class _Workers:
@@ -84,9 +102,7 @@ class _Workers:
         if future.set_running_or_notify_cancel():
             self._running.add(future)
             try:
-                with one_blas_thread:
-                    result = context.run(call)
-                future.set_result(result)
+                future.set_result(context.run(call))
             except BaseException as error:
                 future.set_exception(error)
             finally:
@@ -94,7 +110,7 @@ class _Workers:
         return True
 
     def finish(self) -> None:
-        """At exit. Python cannot shut down safely under a running kernel, and XLA cannot stop one."""
+        """At exit, let running calls end, since XLA cannot stop one. After Ctrl-C they are abandoned."""
         if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             for future in list(self._running):
                 future.exception()

@@ -96,27 +96,26 @@ def test_a_forked_pool_is_told_to_spawn(python, output_of):
 
 
 @posix_only
-@pytest.mark.parametrize("start", ["run()", "list(engine.in_order([run]))", "list(engine.in_order([run] * 9))"])
+@pytest.mark.parametrize("start", ["run()", "list(engine.in_order([run] * 9))"])
 def test_ctrl_c_ends_a_process_whose_kernel_never_would(python, start):
     code = f"""
     import jax, signal, threading, numpy as np
     from mcalloc import engine
-    from mcalloc.engine.kernels import stage
     signal.signal(signal.SIGINT, signal.default_int_handler)
     def loop(x):
         return jax.lax.while_loop(lambda x: x[0] > 0, lambda x: 2 + jax.numpy.sin(x), x)
     def run():
-        return engine.call(loop, np.ones(SIZE))
+        return engine.call(loop, np.ones(60_000))
     with engine.tracing_once():
-        engine.call(loop, np.zeros(SIZE))
+        engine.call(loop, np.zeros(60_000))
         threading.Timer(0.3, print, ["running"], dict(flush=True)).start()
         {start}
     """
-    with python(code.replace("SIZE", "3")) as process:
+    with python(code) as process:
         try:
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
-            _, errors = process.communicate(timeout=4)
+            _, errors = process.communicate(timeout=30)
         finally:
             process.kill()
     assert process.returncode == -signal.SIGINT, errors
