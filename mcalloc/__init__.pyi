@@ -43,6 +43,7 @@ from .markets.student_t import StudentTMarket as StudentTMarket
 from .rules.base import AbstractRule as AbstractRule
 from .rules.base import Allocation as Allocation
 from .rules.constraints import Group as Group
+from .rules.cvar import MinCVaR as MinCVaR
 from .rules.diversification import MaxDiversification as MaxDiversification
 from .rules.equal_risk import EqualRiskContribution as EqualRiskContribution
 from .rules.estimation_risk import KanZhou as KanZhou
