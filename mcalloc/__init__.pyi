@@ -56,9 +56,9 @@ from .rules.optimisers import MaxSharpe as MaxSharpe
 from .rules.optimisers import MeanVariance as MeanVariance
 from .rules.optimisers import MinVariance as MinVariance
 from .rules.optimisers import TargetReturn as TargetReturn
+from .rules.resampled import Resampled as Resampled
 from .rules.target_risk import TargetRisk as TargetRisk
 from .rules.target_risk import VolatilityTarget as VolatilityTarget
-from .rules.resampled import Resampled as Resampled
 from .sample import Needs as Needs
 from .sample import Sample as Sample
 from .strategy import Decision as Decision

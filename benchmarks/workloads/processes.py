@@ -19,9 +19,9 @@ import psutil
 
 import mcalloc as mc
 from benchmarks.harness.workload import duration
-from benchmarks.workloads.headline import STUDY_SIZES
 from benchmarks.reference import studies as reference
 from benchmarks.workloads import inputs
+from benchmarks.workloads.headline import STUDY_SIZES
 from benchmarks.workloads.inputs import RISK_AVERSION
 from mcalloc.studies import charts
 

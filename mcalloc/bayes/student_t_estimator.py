@@ -57,7 +57,7 @@ class StudentT(AbstractEstimator):
     _free_scale: bool = eqx.field(static=True)
 
     needs = Needs.ROWS
-    masks = True
+    masks = draws = True
 
     def __init__(self, dof: Any = None, prior: Prior = None, n_draws: int = 400, n_burn: int = 50) -> None:
         self.prior = as_prior(prior)

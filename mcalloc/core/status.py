@@ -48,7 +48,7 @@ _MESSAGES = {
         "or a singular covariance in a custom estimator or rule"
     ),
     Status.TOO_FEW_OBSERVATIONS: "the estimator or rule needs more observations than it was given",
-    Status.NO_ASSETS: "no asset has a full window of returns: use a shorter window",
+    Status.NO_ASSETS: "no asset is investable, for want of a full window or a current price: use a shorter window",
     Status.INFEASIBLE: "the problem is infeasible, as no portfolio meets the constraints and target: loosen them",
     Status.NOT_CONVERGED: "the optimiser did not converge: shrink the covariance or bound the weights",
     Status.NO_POSITIVE_MEAN: (

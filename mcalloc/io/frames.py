@@ -71,7 +71,7 @@ def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Return
     if not gaps:
         raise InputError(
             f"returns contain NaN at {table.cell(np.isnan(values))}: drop those rows or assets "
-            "(backtest and student_t_gibbs take missing values as they are)"
+            "(backtest, rebalance, allocate and student_t_gibbs take missing values as they are)"
         )
     return table if values.ndim == 3 else _on_common_calendar(table, dates)
 

@@ -32,7 +32,7 @@ class KanZhou(AbstractRule):
     risk_aversion: Parameter
     funds: int = eqx.field(static=True)
 
-    masks = True
+    masks = holds_cash = True
 
     def __init__(self, risk_aversion: Any, funds: int = 3) -> None:
         self.risk_aversion = scalar_setting(risk_aversion, "risk_aversion", above=0)
@@ -68,7 +68,7 @@ class TuZhou(AbstractRule):
 
     risk_aversion: Parameter
 
-    masks = True
+    masks = holds_cash = True
 
     def __init__(self, risk_aversion: Any) -> None:
         self.risk_aversion = scalar_setting(risk_aversion, "risk_aversion", above=0)

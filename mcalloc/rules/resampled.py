@@ -40,7 +40,7 @@ class Resampled(AbstractRule):
     rule: AbstractRule
     n_draws: int = eqx.field(static=True)
 
-    masks = True
+    masks = draws = True
 
     def __init__(self, rule: AbstractRule, n_draws: int = 100) -> None:
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance()")

@@ -73,7 +73,7 @@ class VolatilityTarget(AbstractWrapper):
     volatility: Parameter
     max_leverage: Parameter | None
 
-    masks = matrix_free = True
+    masks = matrix_free = holds_cash = True
 
     def __init__(self, rule: AbstractRule, volatility: Any, *, max_leverage: Any = None) -> None:
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance()")

@@ -31,7 +31,7 @@ from mcalloc.studies import charts
 from mcalloc.studies.arguments import rng_from
 from mcalloc.studies.backtesting.coverage import left_out_notes, named
 from mcalloc.studies.backtesting.dated import at_end
-from mcalloc.studies.backtesting.eligibility import Barred, Records, allowance, without_closures
+from mcalloc.studies.backtesting.eligibility import Barred, Records, allowance
 from mcalloc.studies.backtesting.panel import padded_length
 from mcalloc.studies.promises import check_masks
 from mcalloc.studies.result import Result
@@ -120,10 +120,10 @@ def _require_no_holdings(block: Component) -> None:
 
 def _investable(table: ReturnsData) -> tuple[ReturnsData, np.ndarray | None]:
     """The rows to estimate from, and the assets that may be held unless all may."""
-    values, n_rows = without_closures(table.values), len(table.dates)
+    values, n_rows = table.values, len(table.dates)
     records = Records.of(values)
     if not len(records.flawed):
-        return table._replace(values=values), None
+        return table, None
     (start,), (barred,) = records.judge(np.array([n_rows]), n_rows - int(allowance(n_rows)), expanding=True)
     if (short := np.isin(barred, [Barred.SHORT_RECORD, Barred.GAPS])).any():
         raise InputError(

@@ -40,15 +40,6 @@ def allowance(length: int | np.ndarray) -> np.ndarray:
     return np.maximum(length // 10, np.minimum(_SHORT_SPELL, length // 4))
 
 
-def without_closures(values: np.ndarray) -> np.ndarray:
-    """Returns in which a period with no price at all is a market closure: every live asset stands still."""
-    missing = np.isnan(values)
-    if not (closed := missing.all(axis=1)).any():
-        return values
-    last_open = np.maximum.accumulate(np.where(closed, 0, np.arange(len(values))))
-    return np.where(closed[:, None] & ~missing[last_open], 0.0, values)
-
-
 class Records(NamedTuple):
     """The flaws in each asset's record. Arrays are (periods, flawed assets), as known at the end of each period."""
 
@@ -102,7 +93,8 @@ class Records(NamedTuple):
         # Only an asset that has come back before is taken to be on holiday, at the end of its record or the start.
         grace = self.reopened[now] * min(allowed, _SHORT_SPELL)
         periods = np.arange(1, len(self.stale) + 1, dtype=np.int32)[:, None]
-        restart = np.maximum.accumulate(np.where(self.lapsed_for > allowed, periods, 0), axis=0)[now]
+        # The return that ends a long gap has the whole gap's move, so the record starts again after it.
+        restart = np.maximum.accumulate(np.where(self.lapsed_for > allowed, periods + 1, 0), axis=0)[now]
         begins = np.maximum(restart, np.where(self.first <= grace, 0, self.first))
         since = np.minimum(begins, stops[:, None]) if expanding else starts[:, None]
         lapses = self.lapses[stops] - np.take_along_axis(self.lapses, since, axis=0)

@@ -16,7 +16,7 @@ from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.frames import ReturnsData, as_dates, as_table, require_fractions
 from mcalloc.studies.arguments import rng_from
 from mcalloc.studies.backtesting.dated import standing
-from mcalloc.studies.backtesting.eligibility import Barred, Records, without_closures
+from mcalloc.studies.backtesting.eligibility import Barred, Records
 from mcalloc.studies.backtesting.rates import Rates, risk_free_rates
 from mcalloc.studies.backtesting.timetable import Timetable
 from mcalloc.trading.ledger import Accounts, Ledger
@@ -66,7 +66,6 @@ class Panel:
     ) -> "Panel":
         table = as_table(returns, gaps=True)
         require_fractions(table)
-        table = table._replace(values=without_closures(table.values))
         if periods_per_year is not None:
             periods_per_year = float(scalar_setting(periods_per_year, "periods_per_year", above=0))
         elif (dates := as_dates(table.dates)) is not None:

@@ -26,8 +26,10 @@ def risk_free_rates(risk_free: Any, table: ReturnsData, per_year: float | None) 
         rates = _spread(risk_free, table) or Rates(*[complete_on_periods(risk_free, table, "risk_free")] * 2)
     else:
         try:
-            rates = Rates(*[np.broadcast_to(np.asarray(risk_free, dtype=float), len(table.dates))] * 2)
-        except (TypeError, ValueError):
+            given = np.asarray(risk_free, dtype=float)
+            given = given[table.rows] if given.ndim == 1 and len(given) > len(table.dates) else given
+            rates = Rates(*[np.broadcast_to(given, len(table.dates))] * 2)
+        except (IndexError, TypeError, ValueError):
             raise InputError(
                 f"risk_free must be a number, or a series for the {len(table.dates)} periods", option="risk_free"
             ) from None

@@ -53,7 +53,7 @@ def test_returns_drift_and_costs_match_a_plain_ledger(ragged, rebalance):
 
 
 def test_the_universe_is_the_assets_with_a_full_window(ragged):
-    ragged.iloc[61:70, 2] = np.nan
+    ragged.iloc[:70, 2] = np.nan
     result = mc.backtest(ragged, SHRUNK, 24, risk_free=0.002)
     variances = []
     for date, weights in result.weights().iterrows():

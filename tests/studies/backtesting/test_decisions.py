@@ -33,7 +33,7 @@ def outlier(returns):
 
 def gaps(returns):
     returns = returns.copy()
-    returns[:90, 0] = returns[150:, 1] = returns[100:110, 2] = np.nan
+    returns[:90, 0] = returns[150:, 1] = returns[:103, 2] = np.nan
     return returns
 
 
@@ -168,5 +168,5 @@ def test_an_empty_universe_is_a_counted_failure(make_returns):
     returns.iloc[50:, :3] = returns.iloc[:50, 3:] = np.nan
     row = mc.backtest(returns, SHRUNK, 24).summary().iloc[0]
     assert row["failures"] == 23
-    assert "no asset has a full window" in row["reason"]
+    assert "no asset is investable" in row["reason"]
     assert np.isfinite(row["sharpe"])

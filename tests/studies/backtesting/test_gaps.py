@@ -70,7 +70,7 @@ def test_no_decision_depends_on_whether_an_asset_trades_again(daily, seed):
 
 def test_a_long_gap_bars_an_asset_until_it_has_left_the_window(daily):
     counts = mc.backtest(closed(daily, slice(100, 107), 0), EQUAL, 60).investable()
-    assert (60 + np.flatnonzero(counts == 5)).tolist() == list(range(101, 167))
+    assert (60 + np.flatnonzero(counts == 5)).tolist() == list(range(101, 168))
 
 
 def test_an_expanding_window_serves_a_late_listing_on_the_common_record(daily):
