@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.reference.bayes import NIW, expected_moments, gram, inverse_wishart_root
-from benchmarks.reference.core import Array, Moments, Sample, Shape, matvec, outer
+from benchmarks.reference.core import Array, Moments, Sample, Shape, diagonal, matvec, outer
 
 
 class Market(NamedTuple):
@@ -76,6 +76,41 @@ def posterior_market(niw: NIW) -> Market:
         return rows, Moments(mean, gram(root))
 
     return Market(expected_moments(niw), draw)
+
+
+def garch_variances(errors: Array, omega: Array, alpha: Array, beta: Array, first: Array) -> Array:
+    """GARCH(1, 1) variances `(T + 1, N)`: one for each row of `errors`, and one for the next."""
+    variances = [first]
+    for error in errors:
+        variances.append(omega + alpha * error**2 + beta * variances[-1])
+    return np.array(variances)
+
+
+def dcc_correlation(residuals: Array, target: Array, a: float, b: float) -> Array:
+    """Engle's recursion from `target` through the residuals, which gives the next row's correlations."""
+    q = target
+    for z in residuals:
+        q = (1 - a - b) * target + a * outer(z) + b * q
+    return q / outer(np.sqrt(np.diag(q)))
+
+
+def garch_market(mean: Array, cov: Array, alpha: Array, beta: Array, a: float, b: float, dof: float) -> Market:
+    """DCC-GARCH with Student-t shocks, after a burn-in. The truth is that of the row after those drawn."""
+    levels, burn_in = np.diag(cov), 128
+    target = cov / outer(np.sqrt(levels))
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        variances, q, rows = levels, np.broadcast_to(target, (*batch, *cov.shape)), []
+        for _ in range(burn_in + n_obs):
+            shock = rng.standard_normal((*batch, len(mean))) * np.sqrt((dof - 2) / rng.chisquare(dof, (*batch, 1)))
+            z = matvec(np.linalg.cholesky(q), shock) / np.sqrt(diagonal(q))
+            rows.append(mean + np.sqrt(variances) * z)
+            variances = (1 - alpha - beta) * levels + (alpha * z**2 + beta) * variances
+            q = (1 - a - b) * target + a * outer(z) + b * q
+        following = Moments(np.broadcast_to(mean, variances.shape), q * outer(np.sqrt(variances / diagonal(q))))
+        return np.stack(rows[burn_in:], axis=-2), following
+
+    return Market(Moments(mean, cov), draw)
 
 
 def _correlated_normals(rng: Generator, batch: Shape, n_obs: int, root: Array) -> Array:

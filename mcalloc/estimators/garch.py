@@ -15,8 +15,6 @@ _STARTS = np.array([(0.02, 0.97), (0.05, 0.93), (0.1, 0.88), (0.2, 0.75), (0.05,
 # The variance before the first row averages the first squares, as in the `arch` package.
 _BACKCAST_ROWS, _BACKCAST_DECAY = 75, 0.94
 _LEAST_OMEGA, _MOST_OMEGA = 1e-8, 10.0
-# How many standard errors of growth in the variance show that it explodes.
-_EXPLOSIVE = 3.0
 
 
 class Garch(NamedTuple):
@@ -59,13 +57,22 @@ def fit_garch(errors: Returns) -> Garch:
 
     forecast, path = repeat(n_rows, filtered, (omega + (alpha + beta) * backcast, jnp.zeros_like(squares)))
     scaled = variances[None, :] * path
-    # The process is strictly stationary if E log(αz² + β) < 0 (Nelson 1990). The test is Francq and Zakoïan's (2012).
-    growth = jnp.log(alpha[None, :] * squares / path + beta[None, :])
-    explosive = growth.mean(axis=0) * math.sqrt(n_rows) > _EXPLOSIVE * growth.std(axis=0) + 1e-3
+    explosive = (alpha + beta > 0.999) & _keeps_doubling(errors)
     log_likelihood = -found.value - n_rows / 2 * jnp.log(2 * math.pi * variances)
     residuals = safe_divide(errors, jnp.sqrt(scaled))
     omega, forecast = omega * variances, forecast * variances
     return Garch(omega, alpha, beta, log_likelihood, residuals, forecast, found.converged, explosive, found.steps)
+
+
+def _keeps_doubling(errors: Returns) -> Bool[Array, " assets"]:
+    """Whether the moves at least double from each quarter of the rows to the next.
+
+    α + β = 1 alone proves little, since one shift in the level of volatility gives it, as in any bill fund.
+    """
+    # Differences, since the mean of a series that explodes swamps its early rows.
+    moves, quarter = jnp.abs(errors[1:] - errors[:-1]), (len(errors) - 1) // 4
+    sizes = moves[len(moves) - 4 * quarter :].reshape(4, quarter, errors.shape[1]).sum(axis=1)
+    return jnp.all(sizes[1:] > 2 * sizes[:-1], axis=0)
 
 
 def _natural(point: Points) -> tuple[Vector, Vector, Vector]:

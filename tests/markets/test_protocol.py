@@ -120,11 +120,12 @@ BUILT_IN = {
     "student": mc.StudentTMarket(PLAIN.mean, PLAIN.cov, 9),
     "bootstrap": mc.BootstrapMarket(HISTORY, block_length=4),
     "posterior": mc.PosteriorMarket(mc.NIW(PLAIN.mean, 4, PLAIN.cov, 15)),
+    "garch": mc.GarchMarket(PLAIN.mean, PLAIN.cov, 0.1, 0.8, 0.05, 0.9),
 }
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", ["gaussian", "student", "bootstrap", "posterior"])
 def test_a_built_in_step_draws_from_its_truth(name):
     market = BUILT_IN[name]
 
@@ -139,7 +140,9 @@ def test_a_built_in_step_draws_from_its_truth(name):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("name", ["gaussian", pytest.param("student", marks=pytest.mark.slow), "bootstrap"])
+@pytest.mark.parametrize(
+    "name", ["gaussian", "bootstrap", *(pytest.param(x, marks=pytest.mark.slow) for x in ("student", "garch"))]
+)
 def test_no_speed_constant_changes_a_draw(name, monkeypatch):
     exact = drawn(BUILT_IN[name], Form.EXACT_ROWS, 37)
     monkeypatch.setattr(world_module, "ROWS_KEPT", 41)
