@@ -14,7 +14,7 @@ from mcalloc.core.component import Component
 from mcalloc.core.rng import CounterRng
 from mcalloc.errors import InputError
 from mcalloc.estimators.moments import Context, Moments
-from mcalloc.sample import Sample
+from mcalloc.sample import Rows, Sample
 from mcalloc.strategy import Decision, Strategy
 
 # To a rule that reads `moments.count`, knowing the truth is having this many observations.
@@ -28,10 +28,13 @@ class Outcome:
     strategy: Strategy
     sample: Sample
     truth: Moments
+    estimate: Moments | None = None  # if other strategies share it
 
     @functools.cached_property
     def decision(self) -> Decision:
-        return self.strategy.decide(self.sample)
+        if self.estimate is None:
+            return self.strategy.decide(self.sample)
+        return Decision(*self.strategy.rule.checked_allocate(self.estimate), self.estimate)
 
 
 class AbstractMetric(Component):
@@ -86,8 +89,8 @@ class Function(AbstractDecisionMetric):
         return jnp.asarray(value, truth.mean.dtype), decision.status
 
 
-def as_estimate(truth: Moments) -> Moments:
+def as_estimate(truth: Moments, rows: Rows | None = None) -> Moments:
     """The truth as a rule expects to see an estimate, with a count and a key."""
     dtype = truth.mean.dtype
-    context = Context(jnp.asarray(_COUNT_OF_TRUTH, dtype), rng=CounterRng(jnp.uint64(0), dtype))
+    context = Context(jnp.asarray(_COUNT_OF_TRUTH, dtype), rows, CounterRng(jnp.uint64(0), dtype))
     return dataclasses.replace(truth, context=context)

@@ -15,7 +15,8 @@ from mcalloc.estimators.moments import Moments
 from mcalloc.metrics.base import AbstractDecisionMetric, AbstractMetric, Outcome, as_estimate
 from mcalloc.rules.base import Allocation
 from mcalloc.rules.constraints import Constraints
-from mcalloc.rules.optimisers import MaxSharpe, MeanVariance
+from mcalloc.rules.optimisers import AbstractOptimiser, MaxSharpe, MeanVariance
+from mcalloc.rules.target_risk import VolatilityTarget
 from mcalloc.strategy import Decision, Strategy
 
 Ideal = Literal["unconstrained", "constrained"]
@@ -42,19 +43,26 @@ class Cost(AbstractDecisionMetric):
     def reference(self, truth: Moments) -> Scalar:
         if self.cash:
             return truth.mean @ truth.covariance.solve(truth.mean) / (2 * self.risk_aversion)
-        return self._earned_by(MeanVariance(self.risk_aversion), truth)
+        return self._best_within(None, truth)
 
     def own_reference(self, strategy: Strategy, truth: Moments) -> Scalar | None:
-        limits = next((part for part in strategy.parts() if isinstance(part, Constraints)), None)
-        if limits is None or self.ideal == "unconstrained":
+        parts = strategy.rule.parts()
+        optimiser = next((part for part in parts if isinstance(part, AbstractOptimiser)), None)
+        # A rule's limits do not hold once its weights are scaled to a volatility.
+        if self.ideal == "unconstrained" or optimiser is None or any(isinstance(x, VolatilityTarget) for x in parts):
             return None
-        investor = MeanVariance(self.risk_aversion)
-        return self._earned_by(
-            eqx.tree_at(lambda r: r.constraints, investor, limits, is_leaf=lambda x: x is None), truth
-        )
+        return self._best_within(optimiser.constraints, truth)
 
-    def _earned_by(self, rule: MeanVariance, truth: Moments) -> Scalar:
-        return truth.certainty_equivalent(rule.checked_allocate(truth).weights, self.risk_aversion)
+    def _best_within(self, limits: Constraints | None, truth: Moments) -> Scalar:
+        """What a mean-variance investor earns. With no limits, the weights need only sum to 1."""
+        rule = eqx.tree_at(
+            lambda r: r.constraints, MeanVariance(self.risk_aversion), limits, is_leaf=lambda x: x is None
+        )
+        seen = truth
+        if limits is not None and (benchmark := limits.benchmark_weights(truth.ones)) is not None:
+            # The rule maximises active utility, which with these means is total utility less a constant.
+            seen = dataclasses.replace(truth, mean=truth.mean - self.risk_aversion * truth.cov @ benchmark)
+        return truth.certainty_equivalent(rule.checked_allocate(seen).weights, self.risk_aversion)
 
     def of(self, decision: Decision, truth: Moments, reference: Scalar) -> tuple[Array, Array]:
         return reference - truth.certainty_equivalent(decision.weights, self.risk_aversion), decision.status

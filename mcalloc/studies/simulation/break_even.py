@@ -21,6 +21,7 @@ from mcalloc.studies.arguments import key_of, named_strategies, repetitions
 from mcalloc.studies.grid import with_axes
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
+from mcalloc.studies.simulation.fit_error import plausible_markets
 
 _Z_95 = 1.96
 _GRID_STEP = 2
@@ -38,7 +39,7 @@ class BreakEven(Result):
     _table: pd.DataFrame
 
     def summary(self) -> pd.DataFrame:
-        """Columns: strategy, n_obs, and low and high for 95%. `note` says why an `n_obs` is NaN."""
+        """Columns: strategy, n_obs, and low and high for 95%. NaN means never, or not known, as `note` says."""
         return self._table.copy()
 
     @property
@@ -47,7 +48,9 @@ class BreakEven(Result):
 
     def plot(self, ax: Any = None) -> Any:
         label = f"periods of history needed to beat {self.benchmark}"
-        return charts.intervals(self._table, "strategy", "n_obs", "low", "high", ax, axis_label=label)
+        table = self._table.fillna({"high": 1.2 * self._table[["n_obs", "low", "high"]].max(axis=None)})
+        table["strategy"] = table["strategy"].astype(str) + np.where(self._table["high"].isna(), " (no upper end)", "")
+        return charts.intervals(table, "strategy", "n_obs", "low", "high", ax, axis_label=label)
 
 
 def break_even(
@@ -63,9 +66,16 @@ def break_even(
 ) -> BreakEven:
     """The sample size from which each strategy's expected certainty equivalent stays above the benchmark's.
 
-    Sizes that double up to `max_obs` are screened, and the last crossing is then bisected. A strategy
-    does not win at a size where it ever fails, or where its cost has no mean. If chance failures set the
-    crossing, more repetitions would move it, so only `low` is given.
+    Sizes that double are screened, and the last crossing is then bisected. A strategy does not win at a size
+    where it ever fails, or where its cost has no mean. On a fitted market the interval also allows for the fit.
+
+    Args:
+        market, strategies, risk_aversion, seed, n_reps, cash: as for `opportunity_cost`.
+        benchmark: the name of one of the strategies.
+        max_obs: the longest history to try.
+
+    Example:
+        `break_even(market, strategies, "1/N", risk_aversion=3).summary()`
     """
     named, metric = named_strategies(strategies, assets_of(market)), cost(risk_aversion, cash=cash)
     rival = named.pop(key_of(benchmark, named, "benchmark"))
@@ -73,11 +83,28 @@ def break_even(
         raise InputError("break_even needs a strategy beside the benchmark")
     most, n_reps = whole_number(max_obs, "max_obs", least=2, most=MAX_PERIODS), repetitions(n_reps)
     grid = [*(_GRID_STEP**k for k in range(1, most.bit_length()) if _GRID_STEP**k < most), most]
+
+    def search(where: AbstractMarket, name: Hashable, count: int) -> tuple[list[float], str]:
+        return _search(Experiment.of(where, {name: named[name], benchmark: rival}, [metric], seed), grid, count)
+
+    def answer(name: Hashable) -> tuple[list[float], str]:
+        sizes, note = search(market, name, n_reps)
+        if market.history is None or len(market.assets) == 1 - cash:
+            return sizes, note
+        fitted = f"the {len(market.history):,} periods that the market was fitted to"
+        if len(market.history) <= len(market.assets) + 1:
+            return [sizes[0], np.nan, np.nan], note or f"{fitted} are too few to tell it from never"
+        edges = plausible_markets(market, [named[name].rule, rival.rule], float(risk_aversion), cash)
+        _, lows, highs = np.transpose([sizes, *(search(edge, name, -(-n_reps // 4))[0] for edge in edges)])
+        low, high = np.fmin.reduce(lows), highs.max()
+        if np.isnan(high) and not np.isnan(low):
+            note = "; ".join(filter(None, [note, f"{fitted} allow anything from {low:,.0f} to never"]))
+        return [sizes[0], low, high], note
+
     rows = []
     with Progress(len(named), "searching") as progress:
-        for name, strategy in named.items():
-            pair = Experiment.of(market, {name: strategy, benchmark: rival}, [metric], seed)
-            sizes, note = _search(pair, grid, n_reps, benchmark)
+        for name in named:
+            sizes, note = answer(name)
             rows.append((name, *sizes, note))
             progress.advance(1)
     table = pd.DataFrame(rows, columns=["strategy", "n_obs", "low", "high", "note"])
@@ -101,7 +128,7 @@ class _Gap(NamedTuple):
         return cls(gaps[0], np.nan_to_num(errors[0]))
 
 
-def _search(pair: Experiment, grid: list[int], n_reps: int, benchmark: Hashable) -> tuple[list[float], str]:
+def _search(pair: Experiment, grid: list[int], n_reps: int) -> tuple[list[float], str]:
     """The break-even size and its interval, and a note if there is none."""
 
     def effort(n_obs: int, share: float) -> int:
@@ -135,7 +162,7 @@ def _search(pair: Experiment, grid: list[int], n_reps: int, benchmark: Hashable)
 
     sizes = [crossing(z) for z in (0, -_Z_95, _Z_95)]
     if np.isnan(sizes[0]):
-        note, reason = f"does not beat {benchmark!r} within {grid[-1]:,} observations", gap(grid[-1]).reason
+        note, reason = f"does not beat {[*pair.named][1]!r} within {grid[-1]:,} observations", gap(grid[-1]).reason
         return sizes, f"{note}: {reason}" if reason else note
     before = gap(max(int(sizes[0]) - 1, grid[0]))
     if before.fails_by_chance:

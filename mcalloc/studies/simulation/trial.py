@@ -1,8 +1,10 @@
 """One repetition of any simulation: draw a world and a sample from it, decide, then measure."""
 
+import collections
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -59,9 +61,14 @@ class Trial(engine.Task):
 
     def _measured(self, sample: Sample, truth: Moments, references: tuple[list[Any], list[Any]]) -> tuple[Array, Array]:
         common, own_by_group = references
+        # An estimator with no settings gives one answer, however many rules it serves.
+        slots = [group.stack.estimator for group in self.groups for _ in range(group.capacity)]
+        plain = {jax.tree.structure(each): each for each in slots if not jax.tree.leaves(each)}
+        uses = collections.Counter(map(jax.tree.structure, slots))
+        estimates = {key: each.checked_estimate(sample) for key, each in plain.items() if uses[key] > 1}
 
         def measure(strategy: Strategy, own: list[Any]) -> tuple[Array, Array]:
-            outcome = Outcome(strategy, sample, truth)
+            outcome = Outcome(strategy, sample, truth, estimates.get(jax.tree.structure(strategy.estimator)))
             each = zip(self.metrics, common, own, strict=True)
             return _joined([metric.measure(outcome, shared if mine is None else mine) for metric, shared, mine in each])
 

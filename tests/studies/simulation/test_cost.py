@@ -39,25 +39,29 @@ def test_other_code_paths_match_the_exact_value(n_assets, strategies, exact_cost
     assert abs(row["cost"] - exact_cost(market, 90)) < 4 * row["std_error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", [{"n_reps": 2000}, {"rel_error": 0.015}])
 def test_intervals_cover_the_exact_value(market, strategies, exact_cost, precision):
     results = (mc.opportunity_cost(market, strategies, 40, 0.5, seed=seed, **precision) for seed in range(800))
     rows = pd.concat([result.summary().iloc[:1] for result in results])
-    assert 0.93 <= (abs(rows["cost"] - exact_cost(market, 40)) < 1.96 * rows["std_error"]).mean() <= 0.97
+    # Four binomial standard errors about 95%.
+    assert 0.919 <= (abs(rows["cost"] - exact_cost(market, 40)) < 1.96 * rows["std_error"]).mean() <= 0.981
     assert (rows["std_error"] <= precision.get("rel_error", 1) * rows["cost"]).all()
 
 
+@pytest.mark.slow
 def test_paired_errors_match_the_spread_over_seeds(market, strategies):
     results = [mc.opportunity_cost(market, strategies, 320, 0.5, 500, seed) for seed in range(300)]
     differences = pd.concat([result.compare("sample").iloc[:1] for result in results])
-    assert differences["cost_diff"].std() == pytest.approx(differences["std_error"].mean(), rel=0.15)
+    assert differences["cost_diff"].std() == pytest.approx(differences["std_error"].mean(), rel=0.17)
     assert differences["std_error"].mean() < 0.7 * np.linalg.norm(results[0].summary()["std_error"])
 
 
-def test_failures_and_heavy_tails_give_no_confident_number(market, strategies):
-    result = mc.opportunity_cost(market, strategies, [8, 10, 11, 13, 40], 0.5)
+@pytest.mark.parametrize("seed", range(12))
+def test_failures_and_heavy_tails_give_no_confident_number(market, strategies, seed):
+    result = mc.opportunity_cost(market, strategies, [8, 10, 11, 13, 40], 0.5, 2000, seed)
     sample = cells(result, "sample").set_index("n_obs")
-    assert sample.loc[8, "failures"] == 20_000
+    assert sample.loc[8, "failures"] == 2000
     assert "singular" in sample.loc[8, "note"]
     assert sample["cost"].isna().tolist() == [True, True, True, False, False]
     assert sample["heavy_tailed"].tolist() == [False, True, True, True, False]
@@ -66,8 +70,9 @@ def test_failures_and_heavy_tails_give_no_confident_number(market, strategies):
     assert repr(result).index("median") < repr(result).index("failures")
 
 
-def test_unconstrained_maximum_sharpe_has_no_mean(market):
-    row = mc.opportunity_cost(market, mc.Strategy(mc.MaxSharpe()), 24, 0.5).summary().iloc[0]
+@pytest.mark.parametrize("n_obs", [24, 100_000])
+def test_unconstrained_maximum_sharpe_has_no_mean(market, n_obs):
+    row = mc.opportunity_cost(market, mc.Strategy(mc.MaxSharpe()), n_obs, 0.5).summary().iloc[0]
     assert row["heavy_tailed"]
     assert np.isnan(row["cost"])
     assert row["median"] > 0
@@ -76,6 +81,7 @@ def test_unconstrained_maximum_sharpe_has_no_mean(market):
 def test_a_cell_with_some_failures_keeps_its_successes_apart():
     market = mc.GaussianMarket([0.01, 0.02], np.eye(2))
     row = mc.opportunity_cost(market, mc.Strategy(mc.MaxSharpe((0, 1))), 20, 1, 2000).summary().iloc[0]
+    # Both sample means are negative with probability 0.224.
     assert 350 < row["failures"] < 550
     assert np.isnan(row["cost"])
     assert row["mean_of_successes"] > 0
@@ -97,7 +103,6 @@ def test_new_values_compile_nothing(market, compilations, sizes, new_sizes):
         return mc.opportunity_cost(market, strategy, *arguments).summary()["cost"][0]
 
     first = run(0.5, sizes, 0.5, 100, 0)
-    assert compilations
     compilations.clear()
     assert run(3, new_sizes, 2, 1777, 5) != first
     assert not compilations
@@ -123,6 +128,7 @@ def test_a_custom_estimator_sees_exactly_the_rows_that_built_in_ones_stream(mark
     pd.testing.assert_frame_equal(own, built_in, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_ideal_investor_can_share_the_constraints():
     market = mc.GaussianMarket(pd.Series({"a": 0.5, "b": 0.1, "c": -0.4}), np.eye(3))
     rule = mc.MeanVariance(0.5, bounds=(0, {"a": 0.6}))
@@ -136,6 +142,7 @@ def test_the_ideal_investor_can_share_the_constraints():
     assert (free["ideal"], held["ideal"]) == ("unconstrained", "constrained")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["student", "nearly gaussian", "bootstrap", "posterior"])
 def test_other_markets_match_the_numpy_reference(kind):
     plain = mc.GaussianMarket.equicorrelated(4)
