@@ -126,9 +126,7 @@ def _search(program: LinearProgram, guess: Array) -> tuple[_Point, Integer, Inte
             fail_if(jnp.isnan(error) | (search.steps >= _MOST_STEPS), Status.NOT_CONVERGED),
         )
         best = choose(error < search.least_error, point, search.best)
-        # On a ray of ever lower cost the primal residual is small only beside the point's own size.
-        relative = residuals / jnp.stack([jnp.maximum(-value, 1), jnp.ones_like(value)])
-        least = jnp.fmin(error, search.least_error), jnp.fmin(relative, search.least_residuals)
+        least = jnp.fmin(error, search.least_error), jnp.fmin(residuals, search.least_residuals)
         return _Search(search.steps + 1, point, shortfall, best, *least, verdict)
 
     start, unknown, zero = _start(program, constraints, guess), jnp.full(2, jnp.inf, guess.dtype), jnp.int32(0)
@@ -138,7 +136,7 @@ def _search(program: LinearProgram, guess: Array) -> tuple[_Point, Integer, Inte
         _Search(zero, start, constraints.shortfall(program, start), start, unknown[0], unknown, zero),
     )
     # Each step removes a share of both residuals, so one that stays is a problem only just without a solution.
-    stalled = (end.verdict == Status.NOT_CONVERGED.value) & (end.least_residuals > 100 * tolerance)
+    stalled = (end.verdict == Status.NOT_CONVERGED.value) & (end.steps > 1) & (end.least_residuals > 100 * tolerance)
     status = first_failure(fail_if(stalled[0], Status.INFEASIBLE), fail_if(stalled[1], Status.UNBOUNDED), end.verdict)
     return end.best, jnp.where(end.least_error < 100 * tolerance, 0, status), end.steps
 

@@ -96,8 +96,8 @@ class LinearProgram(eqx.Module):
             if block.coupling is not None:
                 pull = h.transposed_times(block.cross * block.compliance)
                 matrix = matrix + block.coupling * outer(pull, pull)
-        # Near a vertex, rounding in the stiff directions would swamp the others and make a pivot negative.
-        factor = cholesky(matrix + diagonal_matrix(4 * jnp.finfo(matrix.dtype).eps * diagonal(matrix)))
+        # Rounding in the stiff directions would swamp the others and make a pivot negative.
+        factor = cholesky(matrix + diagonal_matrix(size * jnp.finfo(matrix.dtype).eps * diagonal(matrix)))
         # Reversed on both axes, the upper factor is lower triangular too.
         mirrored = factor.T[::-1, ::-1]
 
