@@ -35,7 +35,7 @@ class Record:
         left_out = {
             "never invested, or ruined": [cell for cell, path in paths.items() if not path.scored],
         }
-        in_cash = {cell: _in_cash(path) for cell, path in paths.items() if path.scored}
+        in_cash = {cell: path.in_cash for cell, path in paths.items() if path.scored}
         left_out["back in cash later for want of an answer"] = relapsed = [
             cell for cell, flags in in_cash.items() if flags[np.argmin(flags) :].any()
         ]
@@ -79,12 +79,6 @@ class Record:
     @property
     def attrs(self) -> dict[str, Any]:
         return {"first_date": self.backtest._dates[self.first] if self.cells else None, "notes": list(self.notes)}
-
-
-def _in_cash(path: Any) -> np.ndarray:
-    if hasattr(path, "in_cash"):
-        return path.in_cash
-    return np.arange(len(path.net)) + path.first < path.rebalances[np.argmax(path.decisions.status == 0)]
 
 
 def starts_in_time(starts: np.ndarray, stop: int, least: int) -> np.ndarray:
