@@ -13,8 +13,9 @@ from mcalloc.core.settings import scalar_setting, whole_number
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.io.frames import as_table, require_fractions
 from mcalloc.studies.arguments import key_of
+from mcalloc.studies.backtesting.dated import complete_on_periods
 from mcalloc.studies.backtesting.inference import MEASURES, Estimates, Measure, intervals
-from mcalloc.studies.backtesting.record import Record, cell_table, merit, named, shown
+from mcalloc.studies.backtesting.record import Record, cell_table, merit, named
 
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
@@ -29,7 +30,8 @@ def compare(backtest: Backtest, benchmark: Any, seed: int) -> pd.DataFrame:
     cells = [cell for cell, other in against.items() if cell != other]
     record = _with_benchmark(Record.of(backtest), benchmark)
     own, other = _pairs(record, cells, against)
-    tested, columns = (own >= 0) & (other >= 0), {}
+    tested = (own >= 0) & (other >= 0)
+    columns: dict[str, np.ndarray] = {}
     own, other = own[tested], other[tested]
     for measure in MEASURES:
         results = np.full((3, len(cells)), np.nan)
@@ -109,15 +111,9 @@ def _with_benchmark(record: Record, benchmark: Any) -> Record:
     """A series from outside becomes one more column, after the cells'."""
     if not isinstance(benchmark, pd.Series) or not record.cells:
         return record
-    dates = record.backtest._dates[record.first :]
-    require_fractions(as_table(benchmark.rename("benchmark"), gaps=True))
-    returns = benchmark.reindex(dates).to_numpy(float, na_value=np.nan)
-    if (missing := np.isnan(returns)).any():
-        raise InputError(
-            f"the benchmark has no return for {missing.sum():,} of the {len(dates):,} periods tested, first at "
-            f"{shown(dates[np.argmax(missing)])}: give it the same dates as the returns",
-            option="benchmark",
-        )
+    tested = slice(record.first, None)
+    returns = complete_on_periods(benchmark, record.backtest._panel.table, "benchmark", tested)[tested]
+    require_fractions(as_table(pd.Series(returns, name="benchmark")))
     return dataclasses.replace(record, net=np.column_stack([record.net, returns]))
 
 

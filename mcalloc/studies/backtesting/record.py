@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mcalloc.errors import EstimationError
+from mcalloc.studies.backtesting.dated import label
 from mcalloc.studies.backtesting.inference import LEAST_PERIODS, LEAST_VARIANCE, Measure
 from mcalloc.studies.grid import with_axes
 
@@ -58,7 +59,7 @@ class Record:
         if cells and first > scheduled:
             waiting = [cell for cell, start in zip(in_cash, starts, strict=True) if start == first]
             notes.append(
-                f"The ranking and the tests start at {shown(backtest._dates[first])}, {first - scheduled:,} periods "
+                f"The ranking and the tests start at {label(backtest._dates, first)}, {first - scheduled:,} periods "
                 f"late, since until then there was no answer for {named(backtest, waiting)}."
             )
         net = np.array([paths[cell].net[first - paths[cell].first :] for cell in cells]).T
@@ -107,9 +108,3 @@ def named(backtest: Backtest, cells: Sequence[Cell]) -> str:
     several = len({window for _, window in backtest._paths}) > 1
     names = [f"{name} at window {window}" if several else str(name) for name, window in cells[:_MOST_NAMED]]
     return "; ".join(names) + (f"; and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else "")
-
-
-def shown(date: Hashable) -> str:
-    if isinstance(date, int | np.integer):
-        return f"row {date}"
-    return str(date.date() if isinstance(date, pd.Timestamp) and date == date.normalize() else date)

@@ -235,7 +235,7 @@ def cross_validate(series: np.ndarray, by: Measure, n_blocks: int) -> pd.DataFra
 
 
 def deflate(excess: np.ndarray) -> tuple[float, float]:
-    """The highest Sharpe ratio to expect from so many worthless trials, and the confidence that the best is above it."""
+    """The highest Sharpe ratio to expect from so many worthless trials, and the confidence that the best beats it."""
     ratios = figure(excess.mean(axis=0), excess.var(axis=0, ddof=1), "sharpe")
     if (n_trials := np.count_nonzero(~np.isnan(ratios))) < 2:
         return np.nan, np.nan

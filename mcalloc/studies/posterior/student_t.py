@@ -74,11 +74,14 @@ def student_t_gibbs(
     )
     chains = jax.tree.map(lambda x: np.empty((n_chains, n_burn + n_draws, *x.shape[1:])), state)
     work, size = _SWEEPS_PER_CALL * model.returns.size * (n + 50), _SWEEPS_PER_CALL * n * (n + 2)
-    lanes = n_chains if engine.current_settings().gpu_layout else 1
+    width = max(model.returns.shape[1:])
     with engine.Progress(n_burn + n_draws, "drawing") as progress:
         for first in range(0, n_burn + n_draws, _SWEEPS_PER_CALL):
             task = _Stretch(model, rng_from(seed), np.int32(first))
-            (drawn,) = engine.collect([engine.Job(task, n_chains, n, work, size, state, most_lanes=lanes)], "drawing")
+            job = engine.Job(
+                task, n_chains, width, work, size, state, most_lanes=n_chains, scratch=4 * model.returns.size
+            )
+            (drawn,) = engine.collect([job], "drawing")
             state = Parameters(*(x[:, -1] for x in drawn))
             for whole, part in zip(chains, drawn, strict=True):
                 whole[:, first : first + _SWEEPS_PER_CALL] = part[:, : n_burn + n_draws - first]

@@ -70,7 +70,7 @@ def test_a_series_can_be_the_benchmark(result, returns):
     table = result.ranking("volatility", benchmark=index / 4)
     assert set(table["against_benchmark"]) == {"worse"}
     assert table["tied_with_best"][0]
-    with pytest.raises(mc.InputError, match="no return for 5 of the 280 periods"):
+    with pytest.raises(mc.InputError, match="benchmark has no finite value for 2022-12-31"):
         result.compare(index[:-5])
     with pytest.raises(mc.InputError, match="percent"):
         result.compare(100 * index)
