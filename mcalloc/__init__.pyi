@@ -71,6 +71,7 @@ from .studies.estimation import allocate as allocate
 from .studies.estimation import estimate as estimate
 from .studies.estimation import optimise as optimise
 from .studies.grid import grid as grid
+from .studies.histories.run import simulate_backtest as simulate_backtest
 from .studies.posterior.conjugate import posterior as posterior
 from .studies.posterior.gaussian import gibbs as gibbs
 from .studies.posterior.gaussian import sample_posterior as sample_posterior

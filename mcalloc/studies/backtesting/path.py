@@ -8,6 +8,7 @@ import numpy as np
 from mcalloc.core.status import Status
 from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.trading.ledger import Accounts, Ledger
+from mcalloc.trading.performance import Record
 from mcalloc.trading.walk import Decisions
 
 
@@ -70,43 +71,29 @@ class Path:
     ) -> dict[str, Any]:
         """Time in cash for want of an answer is not low risk, so it is not scored. Series are by period."""
         status, in_cash = self.decisions.status, self.in_cash
-        traded, scored = status == 0, ~in_cash & self.scored
-        net = self.net[scored]
-        excess = net - risk_free[self.first :][scored]
-        reward, variance = _mean(excess) * per_year, _variance(excess) * per_year
-        alive = ~np.isnan(self.net)
-        trades = self.rebalances[traded] - self.first
+        traded, alive = status == 0, ~np.isnan(self.net)
+        turned = np.zeros(len(self.net), bool)
+        turned[self.rebalances[traded][1:] - self.first] = True
+        record = Record(
+            self.net,
+            self.accounts.gross,
+            self.accounts.traded,
+            scored=~in_cash & self.scored,
+            turned=turned & alive,
+            ruined=np.bool_(self.ruined),
+            max_drawdown=self.drawdown().max(),
+            leverage=np.abs(self.decisions.weights).sum(axis=1),
+            variance=self.decisions.variance,
+            succeeded=traded,
+            failed=~traded,
+        )
+        against = None if benchmark is None else benchmark[self.first :]
+        measures = record.measures(risk_free[self.first :], against, per_year, risk_aversion)
         reason = "; ".join(Status(code).message for code in sorted(set(status[~traded].tolist())))
-        against = {}
-        if benchmark is not None:
-            active = net - benchmark[self.first :][scored]
-            error = np.sqrt(_variance(active) * per_year)
-            ratio = _mean(active) * per_year / error if error > 1e-12 else np.nan
-            against = {"tracking_error": error, "information_ratio": ratio}
         return {
-            "mean": _mean(net) * per_year,
-            "volatility": np.sqrt(_variance(net) * per_year),
-            "sharpe": reward / np.sqrt(variance) if variance > 0 else np.nan,
-            **against,
-            "turnover": _mean(self.accounts.traded[trades[alive[trades]][1:]]),
-            "failures": int((~traded).sum()),
-            "ruined": self.ruined,
-            "max_drawdown": 1.0 if self.ruined else self.drawdown().max(),
-            "certainty_equivalent": reward - risk_aversion / 2 * variance,
-            "leverage": _mean(np.abs(self.decisions.weights).sum(axis=1)[traded]),
-            "predicted_volatility": np.sqrt(_mean(self.decisions.variance[traded]) * per_year),
-            "costs": _mean(self.accounts.gross[scored] - net) * per_year,
+            **{name: value.item() for name, value in measures.items()},
             "gaps": int(self.accounts.gaps[alive].sum()),
             "delistings": int(self.accounts.delisted[alive].sum()),
             "periods_in_cash": int(in_cash.sum()),
             "reason": f"{reason} ({self.detail})" if self.detail else reason,
         }
-
-
-def _mean(values: np.ndarray) -> float:
-    return float(values.sum() / len(values)) if len(values) else np.nan
-
-
-def _variance(values: np.ndarray) -> float:
-    deviations = values - _mean(values)
-    return float(deviations @ deviations / (len(values) - 1)) if len(values) > 1 else np.nan

@@ -1,0 +1,1 @@
+"""Backtests on many simulated histories."""
