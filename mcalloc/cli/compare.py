@@ -11,30 +11,32 @@ from mcalloc.errors import McallocError, option, spelling_options
 from mcalloc.report.output import Destination
 from mcalloc.studies.compare.options import OPTIONS
 
-_PRINTED_TABLES = ("summary", "simulated_cost", "break_even")
+_PRINTED_TABLES = ("summary", "trades", "simulated_cost", "simulated_backtests", "break_even")
 
 
 @own_process()
 @spelling_options(as_flag)
 def run(files: list[Path], out: Path, config: Path | None = None, **flags: Any) -> None:
     from mcalloc.cli.config import read_config
-    from mcalloc.report.page import PAGE, as_files
+    from mcalloc.report.comparison.selection import finding
 
     options = (read_config(config) if config else {}) | flags
-    destination = Destination(out, [path for path in (*files, config, *options.values()) if isinstance(path, Path)])
+    Destination(out, files)  # an unwritable folder is refused before any work
     try:
         result = mc.compare(files, **options)
     except McallocError as error:
         if error.option in OPTIONS and (flag := option(error.option).split()[0]) not in str(error):
             raise McallocError(f"{error} (see {flag})") from error
         raise
-    say_paragraph(" ".join(result.notes))
+    say_paragraph(" ".join([*result.notes, *result.backtest.notes]))
     for section in result.report.sections:
         for table in section.tables:
             if table.name in _PRINTED_TABLES:
                 say_table(table)
         if section.finding:
             say_paragraph(section.finding)
+    if result.watch:
+        say_paragraph(f"What to watch: {' '.join(result.watch)}")
+    say_paragraph(f"Without hindsight: {finding(result)}")
     say_paragraph(result.verdict)
-    destination.publish(as_files(result.report))
-    say(f"Wrote {destination.folder / PAGE}, with its tables and figures beside it.")
+    say(f"Wrote {result.write(out)}, with its tables and figures beside it.")

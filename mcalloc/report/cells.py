@@ -28,7 +28,7 @@ def as_text(frame: pd.DataFrame, formats: Mapping[str, str] | None = None) -> pd
 
 
 def shown(value: Any, form: str | None = None) -> str:
-    if value is pd.NA:
+    if value is pd.NA or value is pd.NaT or value is None:
         return "–"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"

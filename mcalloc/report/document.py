@@ -83,6 +83,13 @@ class Section:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Report:
+    """`brief` is the first screen: a few parts, each under a short heading."""
+
     title: str
     lead: str
     sections: Sequence[Section]
+    brief: Mapping[str, Part] = dataclasses.field(default_factory=dict)
+
+    @property
+    def tables(self) -> list[ReportTable]:
+        return Section(self.title, list(self.brief.values())).tables + [t for s in self.sections for t in s.tables]

@@ -24,7 +24,7 @@ def as_html(report: Report) -> str:
 
 
 def as_files(report: Report) -> dict[str, bytes]:
-    files = {f"{table.name}.csv": as_csv(table.frame) for section in report.sections for table in section.tables}
+    files = {f"{table.name}.csv": as_csv(table.frame) for table in report.tables}
     files |= {f"{figure.name}.png": figure.png for section in report.sections for figure in section.figures}
     return files | {PAGE: as_html(report).encode()}
 

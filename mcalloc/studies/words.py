@@ -15,4 +15,4 @@ def in_words(items: Iterable[Any], most: int | None = None) -> str:
 
 def counted(number: int, noun: str) -> str:
     """1 day, 2 days."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,3 @@
-import inspect
 import os
 import signal
 import subprocess
@@ -30,18 +29,17 @@ def folder(tmp_path, monkeypatch, make_returns):
 
 def test_help_imports_nothing_slow():
     run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "mcalloc", "--help"], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "mcalloc", "compare", "--help"], capture_output=True, text=True
     )
     assert run.returncode == 0 and "compare" in run.stdout
     assert not {line.split()[-1] for line in run.stderr.splitlines()} & {"jax", "numpy", "pandas", "matplotlib"}
 
 
-def test_every_keyword_of_the_reader_has_a_flag(capsys):
+def test_help_names_every_option(capsys):
     with pytest.raises(SystemExit):
         main(["compare", "--help"])
     text = capsys.readouterr().out
-    for name in list(inspect.signature(mc.read_returns).parameters)[1:]:
-        assert name in OPTIONS and f"--{name.replace('_', '-')}" in text
+    assert all((f"--{name.replace('_', '-')}" if each.has_flag else name) in text for name, each in OPTIONS.items())
 
 
 def test_compare_takes_a_config_and_flags_override_it(capsys, make_returns):
@@ -55,6 +53,76 @@ def test_compare_takes_a_config_and_flags_override_it(capsys, make_returns):
     excess = make_returns(120, 4)[24:].mean(axis="columns") - 0.002
     assert table.loc["1/N", "sharpe"] == pytest.approx(12**0.5 * excess.mean() / excess.std())
     assert "winner" in capsys.readouterr().out
+
+
+def test_a_config_written_for_version_one_still_runs(make_returns):
+    make_returns(120, 6).set_axis(["Gold", "Oil", "Coal", "A", "B", "C"], axis="columns").to_csv("returns.csv")
+    Path("plans").mkdir()
+    (make_returns(120, 2) * 0 + 0.001).set_axis(["SMB", "RF"], axis="columns").to_csv("plans/factors.csv")
+    Path("plans/old.toml").write_text(
+        """
+        windows = [24, 60]
+        bounds = [0, 0.3]
+        cost_bps = 10
+        risk_free = "factors.csv"
+        risk_free_column = "RF"
+        risk_free_unit = "fraction"
+        rebalance = 1.0
+        seed = 1.0
+        market_weights = { Gold = 1, Oil = 1, Coal = 1, A = 6, B = 4, C = 1 }
+        views = [{ portfolio = "A", value = 0.01 }]
+
+        [strategies]
+        cautious = "ledoit-wolf"
+
+        [asset_bounds]
+        Gold = [0.02, 0.05]
+
+        [groups]
+        energy = { members = ["Oil", "Coal"], upper = 0.15 }
+        """
+    )
+    assert main(["compare", "returns.csv", "--config", "plans/old.toml"]) == 0
+    weights = pd.read_csv("comparison/weights.csv").query("strategy == 'cautious' and window == 60")
+    weights = weights.set_index("asset")["weight"].round(9)
+    assert 0.02 <= weights["Gold"] <= 0.05 and weights["Oil"] + weights["Coal"] <= 0.15 + 1e-8
+    tables = {"summary", "against_equal_weight", "paths", "trading", "weights"}
+    assert tables <= {path.stem for path in Path("comparison").glob("*.csv")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by_flags", [True, False])
+def test_a_mandate_in_files_is_the_same_as_in_python(capsys, make_returns, by_flags):
+    returns, factors = make_returns(120, 4), make_returns(120, 2, seed=1).set_axis(["F", "RF"], axis="columns")
+    forecasts, targets = returns.rolling(12, 1).mean(), (0 * returns + [0.4, 0.3, 0.2, 0.1])[::12]
+    universe = (0 * returns + 1).assign(A3=returns.index.year > 1994)
+    by_asset = {"holdings": [0.4, 0.3, 0.2, 0.1], "cost_bps": [5, 10, 20, 40], "benchmark": [0.1, 0.2, 0.3, 0.4]}
+    given = {name: pd.Series(values, returns.columns) for name, values in by_asset.items()}
+    given |= {"forecasts": forecasts, "universe": universe, "factors": factors}
+    Path("plan").mkdir()
+    for name, table in (given | {"mine": targets}).items():
+        table.to_csv(f"plan/{name}.csv")
+    recipe, numbers = "mean-variance+forecast+observed-factors", {"lag": 1, "max_turnover": 0.3, "windows": 24}
+    if by_flags:
+        flags = [f"--{name.replace('_', '-')}=plan/{name}.csv" for name in given]
+        flags += [f"--{name.replace('_', '-')}={value}" for name, value in numbers.items()]
+        flags += f"--active-bounds -0.2 0.2 --factor-columns F --strategies {recipe} plan/mine.csv".split()
+    else:
+        lines = [f'{name} = "{name}.csv"' for name in given if name != "factors"]
+        lines += [f"{name} = {value}" for name, value in numbers.items()]
+        lines += ['factors = {path = "factors.csv", columns = ["F"]}', f'strategies = ["{recipe}", "mine.csv"]']
+        Path("plan/all.toml").write_text("\n".join([*lines, "active_bounds = [-0.2, 0.2]"]))
+        flags = ["--config", "plan/all.toml"]
+    assert main(["compare", "returns.csv", *flags]) == 0
+    assert "To move from your holdings" in capsys.readouterr().out
+
+    index = given["benchmark"]
+    rule = mc.MeanVariance(5, max_turnover=0.3, benchmark=index, active_bounds=(-0.2, 0.2))
+    strategy = mc.Strategy(rule, mc.PlugIn(mc.Forecast(mc.Dated(forecasts)), mc.FactorModel(factors=factors[["F"]])))
+    settings = {"cost_bps": given["cost_bps"], "universe": universe, "benchmark": index, "lag": 1}
+    expected = mc.backtest(returns, {recipe: strategy, "mine": targets}, 24, **settings).summary().set_index("strategy")
+    table, columns = pd.read_csv("comparison/summary.csv").set_index("strategy"), ["sharpe", "costs", "tracking_error"]
+    pd.testing.assert_frame_equal(table.loc[expected.index, columns], expected[columns])
 
 
 def test_a_config_describes_groups_and_views():
@@ -74,6 +142,10 @@ def test_a_config_describes_groups_and_views():
         ("compare returns.csv --cost-bps -1", "", "--cost-bps"),
         ("compare returns.csv --bounds 0 0.1", "", "bound"),
         ("compare returns.csv --risk-free returns.csv", "", "--risk-free-column"),
+        ("compare returns.csv --holdings absent.csv", "", "absent.csv"),
+        ("compare returns.csv --strategies forecast", "", "needs --forecasts"),
+        ("compare returns.csv --benchmark plan.toml", "", "plan.toml"),
+        ("compare returns.csv --active", "", "--active needs weights by asset as --benchmark"),
         ("compare absent.csv --out returns.csv", "", "cannot be written"),
         ("compare returns.csv --config plan.toml", "window = 3", "did you mean 'windows'"),
         ("compare returns.csv --config plan.toml", 'long_only = "no"', "true or false"),

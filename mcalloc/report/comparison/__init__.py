@@ -1,1 +1,1 @@
-"""`compare`: a user's returns in, and a ranking of strategies with its errors out."""
+"""The sections of a comparison's report. Their figures and verdict come from `studies.compare`."""

@@ -23,6 +23,7 @@ def with_defaults(options: Options, returns: pd.DataFrame) -> Options:
     """The options, checked, with the strategies, windows, rebalancing and periods a year filled in."""
     scalar_setting(options.risk_aversion, option("risk_aversion"), above=0)
     whole_number(options.seed, option("seed"), least=0)
+    whole_number(options.lag, option("lag"), least=0)
     if pd.api.types.is_scalar(options.cost_bps):
         scalar_setting(options.cost_bps, option("cost_bps"), within=(0, 10_000))
     scalar_setting(options.delisting_return, option("delisting_return"), within=(-1, 10))
@@ -41,10 +42,11 @@ def with_defaults(options: Options, returns: pd.DataFrame) -> Options:
             f"an expanding window starts from the longest fixed one: add a number to {option('windows')}",
             option="windows",
         )
+    usual = {name: name for name in default_strategies(n_assets, max(fixed))}
     is_daily = per_year >= DAILY and isinstance(returns.index, pd.DatetimeIndex)
     return dataclasses.replace(
         options,
-        strategies=default_strategies(n_assets, max(fixed)) if options.strategies is None else options.strategies,
+        strategies=usual if options.strategies is None else options.strategies,
         windows=sorted(fixed) + ["expanding"] * ("expanding" in windows),
         rebalance=("monthly" if is_daily else 1) if options.rebalance is None else options.rebalance,
         periods_per_year=per_year,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from mcalloc.errors import InputError
 
-WHAT, LIMITS, VIEWS = "what to compare", "constraints", "what the estimators are told"
+WHAT, LIMITS, VIEWS = "what to compare", "constraints", "what the strategies are told"
 TRADING, READING = "trading", "reading (inferred where the file leaves no doubt)"
 
 _NUMBER = (int, float)
@@ -43,7 +43,8 @@ def _option(*declared: Any, default: Any = None, **more: Any) -> Any:
 class Options:
     strategies: Any = _option(
         WHAT,
-        "short names, such as max-sharpe+ledoit-wolf (default: minimum variance on up to five estimators)",
+        "short names such as max-sharpe+ledoit-wolf, or files of target weights "
+        "(default: minimum variance on up to five estimators)",
         (list, dict, str),
         "NAME...",
         item=(str,),
@@ -55,9 +56,16 @@ class Options:
         "N...",
         item=(int, str),
     )
+    benchmark: Any = _option(
+        WHAT,
+        "a strategy, a column, or a file of returns or of weights (default: 1/N)",
+        (str, Path, dict),
+        "NAME|FILE",
+    )
+    holdings: Any = _option(WHAT, "today's weights by asset, from which to list trades", (Path, dict), "FILE")
     rank_by: Any = _option(
         WHAT,
-        "the measure to rank by (default: volatility if every rule seeks least risk, else sharpe)",
+        "the measure to rank by (default: volatility if every rule is minimum variance, else sharpe)",
         (str,),
         choices=("sharpe", "volatility"),
     )
@@ -73,9 +81,28 @@ class Options:
     groups: Any = _option(LIMITS, "limits on the summed weight of groups of assets", (dict,))
     max_leverage: Any = _option(LIMITS, "a limit on the sum of absolute weights", _NUMBER, "X")
     turnover_penalty: Any = _option(LIMITS, "charged to the objective for each unit traded", _NUMBER, "X")
+    max_turnover: Any = _option(LIMITS, "a cap on purchases plus sales at each rebalance", _NUMBER, "X")
+    budget: Any = _option(
+        LIMITS,
+        "what the weights sum to: a number, a lower and an upper limit, or 'free' to leave the rest in cash",
+        (*_NUMBER, list, str),
+        "X...",
+        item=(float, str),
+        default=1,
+    )
+    active: bool = _option(
+        LIMITS, "optimise tracking error and active return against the benchmark's weights", (bool,), default=False
+    )
+    active_bounds: Any = _option(
+        LIMITS, "limits on each weight less the benchmark's, which imply active", (list,), "LOW HIGH", item=(float,)
+    )
 
-    market_weights: Any = _option(VIEWS, "the market's weights by asset, for black-litterman", (dict,))
+    market_weights: Any = _option(VIEWS, "the market's weights by asset, for black-litterman", (Path, dict), "FILE")
     views: Any = _option(VIEWS, "views on portfolios' returns, for black-litterman", (list,), default=())
+    forecasts: Any = _option(VIEWS, "expected returns per period, fixed or dated, for forecast", (Path, dict), "FILE")
+    factors: Any = _option(VIEWS, "the returns of factors, for observed-factors", (Path, dict), "FILE")
+    factor_columns: Any = _option(VIEWS, "the factors to keep from that file", (list,), "NAME...", item=(str,))
+    risk_budgets: Any = _option(VIEWS, "each asset's share of risk, for risk-budgets", (Path, dict), "FILE")
 
     rebalance: Any = _option(
         TRADING,
@@ -83,9 +110,17 @@ class Options:
         (int, str),
         "WHEN",
     )
-    cost_bps: Any = _option(TRADING, "the cost in basis points of the amount traded", _NUMBER, "X", default=0)
+    cost_bps: Any = _option(
+        TRADING,
+        "basis points of the amount traded, or a file of them by asset",
+        (*_NUMBER, Path, dict),
+        "X|FILE",
+        default=0,
+    )
+    lag: int = _option(TRADING, "periods from a decision to its trade", (int,), "N", default=0)
+    universe: Any = _option(TRADING, "who may be held: dates down, assets across, 1 or 0", (Path,), "FILE")
     risk_free: Any = _option(
-        TRADING, "a fraction per period, or a file of rates (default: 0)", (*_NUMBER, Path), "RATE|FILE"
+        TRADING, "a fraction per period, or a file of rates (default: 0)", (*_NUMBER, Path, dict), "RATE|FILE"
     )
     risk_free_column: Any = _option(TRADING, "the rate's column in that file, or else among the assets", (str,), "NAME")
     risk_free_unit: Any = _option(TRADING, "the unit of that file", (str,), choices=("fraction", "percent"))
@@ -111,11 +146,15 @@ class Options:
     def given(self, group: str) -> dict[str, Any]:
         """The options of one group that were set."""
         values = {name: getattr(self, name) for name, option in OPTIONS.items() if option.group == group}
-        return {name: value for name, value in values.items() if value is not DEFAULTS[name]}
+        return {name: value for name, value in values.items() if not _is_default(value, DEFAULTS[name])}
 
 
 OPTIONS: Mapping[str, Option] = {field.name: field.metadata["option"] for field in dataclasses.fields(Options)}
 DEFAULTS: Mapping[str, Any] = {field.name: field.default for field in dataclasses.fields(Options)}
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, _NUMBER) and value == default)
 
 
 def describe(name: str) -> str:

@@ -1,57 +1,122 @@
-"""The cost of estimation on a simulated market that is fitted to the user's returns."""
+"""What estimation costs, on markets that are fitted to the user's returns."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from mcalloc.errors import McallocError
+from mcalloc.errors import InputError, McallocError
 from mcalloc.studies.compare.names import EQUAL_WEIGHT
 from mcalloc.studies.compare.options import Options
+from mcalloc.studies.words import in_words
 
+REPETITIONS, SEARCHED_PERIODS = 2_000, 2_000
 _MOST_ASSETS = 50
-_REPETITIONS, _SEARCH_REPETITIONS = 2_000, 400
-_SEARCHED_PERIODS = 2_000
+_SEARCH_REPETITIONS = 400
+_LONG_HISTORY, _LONG_REPETITIONS = 10_000, 8  # stands in for the truth, for a rule that reads rows
+_TESTED_YEARS = 5
+_LEAST_PATHS, _MOST_PATHS, _DECISIONS = 100, 1_000, 100_000
+_REBALANCES_A_YEAR = {"w": 52, "m": 12, "q": 4, "y": 1}
 
 
-class Simulation(NamedTuple):
-    selection: str
-    failure: str
-    truth: str = ""
-    risk_aversion: float = 0
-    periods_per_year: float = 0
-    costs: Any = None
-    needed: Any = None
+class Finding(NamedTuple):
+    """A table and what it assumes, or no table and the reason."""
+
+    table: pd.DataFrame | None
+    note: str
 
 
-def simulate(excess: pd.DataFrame, strategies: dict[str, mc.Strategy], options: Options) -> Simulation:
-    """If the market cannot be simulated it says why, so that the backtest is not lost."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Simulated:
+    """`backtests` is `None` for data slower than weekly."""
+
+    notes: list[str]
+    benchmark: str
+    costs: Finding
+    break_even: Finding
+    backtests: Finding | None
+
+
+def simulate(excess: pd.DataFrame, strategies: dict[str, Any], benchmark: str, options: Options) -> Simulated:
+    """A part that cannot be simulated says why, so that neither the backtest nor the other parts are lost."""
     sizes = [window for window in options.windows if window != "expanding"]
-    history, selection = _complete_block(excess, max(sizes), options.seed)
-    aversion, seed = options.risk_aversion, options.seed
+    history, selection = complete_block(excess, max(sizes), options.seed)
+    usable = {name: s for name, s in strategies.items() if isinstance(s, mc.Strategy) and not s.dated_settings()}
+    notes = [selection]
+    if others := [name for name in strategies if name not in usable]:
+        notes.append(f"Left out, as they need real dates or are not compiled: {in_words(others)}.")
+    if benchmark not in usable:
+        notes.append(f"{EQUAL_WEIGHT} stands in for the benchmark.")
+        benchmark, usable = EQUAL_WEIGHT, usable | {EQUAL_WEIGHT: mc.Strategy(mc.EqualWeight())}
+
+    def attempt(study: Callable[..., Finding]) -> Finding:
+        try:
+            return study(history, usable, benchmark, sizes, options)
+        except McallocError as error:
+            return Finding(None, str(error))
+
+    backtests = None
+    return Simulated(notes, benchmark, attempt(_costs), attempt(_break_even), backtests)
+
+
+def _costs(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:
+    """Annualised. The cost is what a rule loses in the ranking's measure by having estimates in place of the truth."""
+    market, by, scale = mc.GaussianMarket.fit(history), options.rank_by, options.periods_per_year**0.5
+    metrics = {by: mc.metrics.true_sharpe if by == "sharpe" else mc.metrics.true_volatility}
+    result = mc.simulate(market, strategies, sizes, metrics, REPETITIONS, options.seed)
+    table, sign = result.summary(), -1 if by == "sharpe" else 1
+    ideals = {name: _on_truth(market, strategy.rule, metrics, options.seed) for name, strategy in strategies.items()}
+    ideal = table["strategy"].map(ideals)
+    columns = {
+        "on_truth": ideal,
+        "estimated": table["value"],
+        "cost": sign * (table["value"] - ideal),
+        "std_error": table["std_error"],
+        "median_cost": sign * (table["median"] - ideal),
+    }
+    # Rounding must not give 1/N a cost.
+    annual = (scale * pd.DataFrame(columns)).round(12) + 0.0
+    return Finding(pd.concat([table[["strategy", "n_obs"]], annual, table[["failures", "note"]]], axis=1), result.truth)
+
+
+def _on_truth(market: Any, rule: Any, metrics: dict[str, Any], seed: int) -> float:
     try:
-        market = mc.GaussianMarket.fit(history)
-        result = mc.opportunity_cost(market, strategies, sizes, aversion, _REPETITIONS, seed)
-        needed = mc.break_even(
-            market, strategies, EQUAL_WEIGHT, aversion, seed, max_obs=_SEARCHED_PERIODS, n_reps=_SEARCH_REPETITIONS
-        ).summary()
-    except McallocError as error:
-        return Simulation(selection, str(error))
+        weights = np.asarray(mc.optimise(market, rule))
+    except InputError:
+        long = mc.simulate(market, mc.Strategy(rule), _LONG_HISTORY, metrics, _LONG_REPETITIONS, seed)
+        return float(long.summary()["median"].iloc[0])
+    except McallocError:
+        return np.nan
+    volatility = np.sqrt(weights @ np.asarray(market.cov) @ weights)
+    return float(weights @ np.asarray(market.mean) / volatility if "sharpe" in metrics else volatility)
 
-    return Simulation(selection, "", result.truth, aversion, options.periods_per_year, result.summary(), needed)
+
+def _break_even(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:
+    result = mc.break_even(
+        mc.GaussianMarket.fit(history),
+        strategies,
+        benchmark,
+        options.risk_aversion,
+        options.seed,
+        max_obs=SEARCHED_PERIODS,
+        n_reps=_SEARCH_REPETITIONS,
+    )
+    return Finding(result.summary(), "")
 
 
-def _complete_block(returns: pd.DataFrame, least_rows: int, seed: int) -> tuple[pd.DataFrame, str]:
+def complete_block(returns: pd.DataFrame, least_rows: int, seed: int) -> tuple[pd.DataFrame, str]:
     """The latest stretch with no gaps, of few enough assets to simulate quickly, and what that leaves out."""
     complete = np.flatnonzero(returns.iloc[-least_rows:].notna().all())
     kept = np.sort(np.random.default_rng(seed).permutation(complete)[:_MOST_ASSETS])
     gaps = np.flatnonzero(returns.iloc[:, kept].isna().any(axis="columns"))
     block = returns.iloc[gaps[-1] + 1 if len(gaps) else 0 :, kept]
     if len(kept) == returns.shape[1]:
-        return block, f"It is fitted to all {len(kept)} assets, over the last {len(block):,} periods."
+        return block, f"Markets are fitted to all {len(kept)} assets, over the last {len(block):,} periods."
     which = f"a random {len(kept)} of the {len(complete)}" if len(kept) < len(complete) else f"the {len(kept)}"
     return block, (
-        f"It is fitted to the last {len(block):,} periods of {which} assets that have a full last window, out of "
+        f"Markets are fitted to the last {len(block):,} periods of {which} assets that have a full last window, out of "
         f"{returns.shape[1]}. Fewer assets are easier to estimate, so expect the whole set to need more history."
     )

@@ -1,39 +1,105 @@
-"""The answer in words, claiming no more than the tests show."""
+"""The answer in words. Every claim comes from one ranking, so that no two can disagree."""
+
+from typing import NamedTuple
 
 import pandas as pd
 
-from mcalloc.studies.compare.names import EQUAL_WEIGHT
+from mcalloc.studies.compare.labels import date_name
 from mcalloc.studies.words import in_words
 
 MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility"}
-SIGNIFICANCE = 0.05
+LEVEL = 0.95
+BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility"}
+_MOST_NAMED = 3
 
 
-def labels(table: pd.DataFrame) -> pd.Series:
-    """Each row's strategy, with its window if it has several."""
-    several = table.groupby("strategy")["window"].transform("nunique") > 1
-    return table["strategy"].mask(several, table["strategy"] + " (" + table["window"].astype(str) + ")")
+class Verdict(NamedTuple):
+    recommendation: str
+    certainty: str
+    caveats: list[str]
+    too_short: bool = False
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.recommendation, self.certainty, *self.caveats]))
 
 
-def verdict(table: pd.DataFrame, by: str) -> str:
-    ranked = table.assign(label=labels(table)).dropna(subset="p_against_best")
-    if (ranked["strategy"] == EQUAL_WEIGHT).all():
-        return f"There is no winner: every strategy but {EQUAL_WEIGHT} failed or was ruined."
-    best, n_tied = ranked.iloc[0], ranked["tied_with_best"].sum() - 1
-    figure = f"lowest volatility, {best[by]:.1%}" if by == "volatility" else f"highest Sharpe ratio, {best[by]:.2f}"
-    if n_tied:
-        tied = "no other can" if n_tied == len(ranked) - 1 else f"{n_tied} of the other {len(ranked) - 1} cannot"
-        lead = f"There is no clear winner. The {figure}, belongs to {best['label']}, but {tied} be told from it."
-        return f"{lead} {benchmark_verdict(table)}"
-    lead = f"The winner is {best['label']}: it has the {figure}, by more than chance explains."
-    return f"{lead} {benchmark_verdict(table)}"
+def figure(value: float, by: str) -> str:
+    """A volatility under 1% needs another digit."""
+    return f"{value:.2f}" if by == "sharpe" else f"{value:.{1 + (value < 0.01)}%}"
 
 
-def benchmark_verdict(table: pd.DataFrame) -> str:
-    rivals, counts = table[table["strategy"] != EQUAL_WEIGHT], []
-    for measure, name in MEASURES.items():
-        gaps = rivals.loc[rivals[f"{measure}_p_adjusted"] <= SIGNIFICANCE, f"{measure}_diff"]
-        sides = {"higher": (gaps > 0).sum(), "lower": (gaps < 0).sum()}
-        found = [f"{side} in {count} of {len(rivals)}" for side, count in sides.items() if count]
-        counts.append(f"the {name} is clearly {in_words(found)}" if found else f"the {name} never clearly differs")
-    return f"Against {EQUAL_WEIGHT}, {', and '.join(counts)}."
+def contenders(table: pd.DataFrame) -> pd.DataFrame:
+    """The ranked cells that may win, best first."""
+    return table[table["ranked"] & (table["breaks"] == "")]
+
+
+def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verdict:
+    """`table` is the summary, from best to worst, and `ranking` the `attrs` of the ranking that filled it."""
+    field, caveats = contenders(table), [*_excluded(table, by), *ranking["notes"]]
+    if (field["strategy"] == benchmark).all():
+        lead = f"There is no winner: every strategy but {benchmark} failed, was ruined or broke the constraints."
+        return Verdict(lead, "", caveats)
+    best, tied = field.iloc[0], field[field["tied_with_best"]]
+    lead = f"the {BEST[by]}, {figure(best[by], by)}"
+    since = f"from {date_name(ranking['first_date'])}"
+    if len(tied) == 1:
+        recommendation = f"The winner is {best['label']}: it has {lead}."
+        others = f"each of the other {len(field) - 1} is" if len(field) > 2 else "the other is"
+        certainty = (
+            f"At {LEVEL:.0%} confidence, on the record {since}, {others} clearly beaten."
+            if len(field) > 1
+            else "No other that was ranked keeps to the constraints."
+        )
+    elif ranking["too_short"]:
+        recommendation = (
+            f"The record is too short to name a winner. So far {best['label']} has {lead}, which may be luck."
+        )
+        certainty = (
+            f"The record {since} cannot show even a large difference, so those that it does not part are not "
+            "shown to be equal. Give more history, or shorter windows, which leave more to test on."
+        )
+    else:
+        recommendation = f"There is no clear winner. {best['label']} has {lead}. {_among_tied(tied, benchmark)}"
+        beaten = len(field) - len(tied)
+        certainty = (
+            f"At {LEVEL:.0%} confidence, on the record {since}, the best is one of {len(tied)} that are tied"
+            + (f"; {beaten} of the {len(field)} {'is' if beaten == 1 else 'are'} clearly beaten." if beaten else ".")
+        )
+    if best["against_benchmark"] == "worse":
+        recommendation += f" But {benchmark} is clearly better than {best['label']}."
+    certainty += f" {_against_benchmark(table, by, benchmark)}"
+    return Verdict(recommendation, certainty, caveats, ranking["too_short"])
+
+
+def _among_tied(tied: pd.DataFrame, benchmark: str) -> str:
+    cheapest = tied.iloc[tied["turnover_per_year"].fillna(0).argmin()]
+    if cheapest["label"] == tied["label"].iloc[0]:
+        return "It also trades least of those tied with it, so it is the one to prefer."
+    who = f"{cheapest['label']}, the benchmark," if cheapest["strategy"] == benchmark else cheapest["label"]
+    return (
+        f"Of those tied with it, {who} trades least: {cheapest['turnover_per_year']:.0%} a year against "
+        f"{tied['turnover_per_year'].iloc[0]:.0%}. Either is a sound choice."
+    )
+
+
+def _against_benchmark(table: pd.DataFrame, by: str, benchmark: str) -> str:
+    rivals = table[table["ranked"] & (table["strategy"] != benchmark)]
+    counts = {side: (rivals["against_benchmark"] == side).sum() for side in ("better", "worse")}
+    found = [
+        f"{count} of {len(rivals)} {'is' if count == 1 else 'are'} clearly {side}"
+        for side, count in counts.items()
+        if count
+    ]
+    return f"Against {benchmark} in {MEASURES[by]}, {in_words(found) if found else 'none is shown to differ'}."
+
+
+def _excluded(table: pd.DataFrame, by: str) -> list[str]:
+    """A cell that would have led is named with what it broke."""
+    broken = table[table["ranked"] & (table["breaks"] != "")]
+    if broken.empty:
+        return []
+    sentence = f"{in_words(broken['strategy'].unique(), _MOST_NAMED)} broke the constraints, and so cannot win."
+    first, sign = broken.iloc[0], 1 if by == "sharpe" else -1
+    if not (sign * contenders(table)[by] >= sign * first[by]).any():
+        sentence += f" {first['label']} reached {figure(first[by], by)} only with {first['breaks']}."
+    return [sentence]
