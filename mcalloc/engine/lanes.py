@@ -2,11 +2,13 @@
 
 `jax.vmap` puts the batch axis first, so a vector instruction spans a row of one small matrix and
 mostly idles. With it last, each instruction does the same step for many samples, one per *lane*,
-which is four to eight times as fast. This module replays a traced function in that layout. Any
-operation without a rule here goes through `jax.vmap`, so every function works.
+which makes a small simulation about twice as fast. This module replays a traced function in that
+layout. Any operation without a sure rule here goes through `jax.vmap`.
 """
 
+import functools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,20 +18,20 @@ from jax import lax
 from jax.extend import core
 
 from mcalloc.core.arrays import computed_once
+from mcalloc.engine.jaxprs import CALLS, calls_lapack, loop_flags, scan_flags, split_loop, split_scan
 from mcalloc.linalg.factorisations import one_at_a_time
 
 _ELEMENTWISE = frozenset(
-    "abs add add_any and bitcast_convert_type clamp convert_element_type copy div eq exp exp2 floor ge gt "
-    "integer_pow is_finite le log log1p lt max min mul ne neg not or pow rem rsqrt select_n shift_left "
-    "shift_right_arithmetic shift_right_logical sign sqrt square stop_gradient sub xor".split()
+    "abs add add_any and atan atan2 cbrt ceil clamp convert_element_type copy cos div eq erf erf_inv erfc exp exp2 "
+    "expm1 floor ge gt integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not or pow rem round "
+    "rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient sub tan "
+    "tanh xor".split()
 )
 # These count axes from the front, so one more axis at the back changes nothing.
 _BY_AXIS = frozenset(
-    "argmax argmin concatenate cumsum optimization_barrier reduce_and reduce_max reduce_min reduce_or "
-    "reduce_sum rev split squeeze stack unstack".split()
+    "argmax argmin concatenate cummax cummin cumprod cumsum optimization_barrier reduce_and reduce_max reduce_min "
+    "reduce_or reduce_prod reduce_sum rev split squeeze stack unstack".split()
 )
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
-_LAPACK = frozenset("cholesky eig eigh geqrf householder_product lu qr svd triangular_solve".split())
 # XLA turns longer sums into trees that it does not vectorise.
 _LONGEST_SUM = 32
 
@@ -51,6 +53,19 @@ def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.unflatten(
             jax.tree.structure(shapes), [jnp.moveaxis(computed_once(lanes.spread(x)), -1, 0) for x in results]
         )
+
+    return batched
+
+
+def guarded_vmap(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap(function)`, but a loop on a CPU if it has LAPACK calls with no guard, as a user's code may."""
+
+    def batched(*arguments: Any) -> Any:
+        traced_once = jax.jit(function)
+        single = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), arguments)
+        if jax.default_backend() == "cpu" and any(map(calls_lapack, traced_once.trace(*single).jaxpr.eqns)):
+            return lax.map(lambda each: traced_once(*each), arguments)
+        return jax.vmap(traced_once)(*arguments)
 
     return batched
 
@@ -79,35 +94,51 @@ class _Lanes(NamedTuple):
         return lax.broadcast_in_dim(_reused(value.array, full), full, (*range(rank), *[len(full) - 1] * value.batched))
 
     def apply(self, equation: Any, values: list[Value]) -> list[Value]:
-        name, params = equation.primitive.name, equation.params
-
-        def bind(*arrays: Any) -> list[Any]:
-            result = equation.primitive.bind(*arrays, **params)
-            return list(result) if equation.primitive.multiple_results else [result]
-
-        if name in _CALLS:
-            return self.run(params[_CALLS[name]], values)
+        name = equation.primitive.name
+        if (inner := equation.params.get(CALLS.get(name))) is not None:
+            return self.run(inner, values)
         if not any(value.batched for value in values):
-            return [Value(array, False) for array in bind(*(value.array for value in values))]
+            return [Value(array, False) for array in _bind(equation, *(value.array for value in values))]
+        try:
+            if (results := self.by_rule(equation, values)) is not None:
+                self.check(equation, results)
+                return results
+        except (KeyError, TypeError) as error:
+            # The rules rest on JAX's primitives, which it may change.
+            warnings.warn(f"mcalloc batches {name} the slow way on this version of JAX: {error!r}", stacklevel=1)
+        single = functools.partial(_bind, equation)
+        axes = [-1 if value.batched else None for value in values]
+        batched = jax.vmap(one_at_a_time(single) if calls_lapack(equation) else single, axes, -1)
+        return [Value(array, True) for array in batched(*(value.array for value in values))]
+
+    def by_rule(self, equation: Any, values: list[Value]) -> list[Value] | None:
+        name, params = equation.primitive.name, equation.params
         if name == "while":
             return self.loop(params, values)
-        if name in _ELEMENTWISE:
-            results = bind(*(self.spread(value, equation.outvars[0].aval.shape) for value in values))
+        if name in _ELEMENTWISE or (name == "bitcast_convert_type" and _keeps_shape(equation)):
+            results = _bind(equation, *(self.spread(value, equation.outvars[0].aval.shape) for value in values))
         elif name in _BY_AXIS:
-            results = bind(*map(self.spread, values))
+            results = _bind(equation, *map(self.spread, values))
         elif name == "cond" and not params.get("branches_platforms"):
             results = self.branch(params["branches"], values[0], values[1:])
-        elif (result := self.reshaped(name, params, values)) is not None:
+        elif name == "scan" and (parts := split_scan(equation, values)):
+            results = self.scan(equation, *parts)
+        elif (result := self.reshaped(equation, values)) is not None:
             results = [result]
         else:
-            guarded = one_at_a_time(bind) if name != "cond" and _calls_lapack(equation) else bind
-            axes = [-1 if value.batched else None for value in values]
-            results = jax.vmap(guarded, axes, -1)(*(value.array for value in values))
+            return None
         return [Value(array, True) for array in results]
 
-    def reshaped(self, name: str, params: dict[str, Any], values: list[Value]) -> Any:
+    def check(self, equation: Any, results: list[Value]) -> None:
+        for (array, batched), var in zip(results, equation.outvars, strict=True):
+            got, shape = jax.typeof(array), (*var.aval.shape, self.size) if batched else var.aval.shape
+            if (got.shape, got.dtype) != (shape, var.aval.dtype):
+                raise TypeError(f"its rule gave {got} for {var.aval}")
+
+    def reshaped(self, equation: Any, values: list[Value]) -> Any:
         """Operations whose parameters must learn of the lane axis. `None` if there is no rule."""
         x, rest, lanes = values[0].array, values[1:], self.size
+        name, params = equation.primitive.name, equation.params
         match name:
             case "broadcast_in_dim":
                 shape = params["shape"]
@@ -127,15 +158,15 @@ class _Lanes(NamedTuple):
             case "dynamic_update_slice" if not any(index.batched for index in rest[1:]):
                 operand, update = self.spread(values[0]), self.spread(rest[0])
                 return lax.dynamic_update_slice(operand, update, _starts(rest[1:]), allow_negative_indices=False)
-            case "dot_general":
+            case "dot_general" if _all_one_float(equation):
                 return self.product(values, *params["dimension_numbers"])
         return None
 
     def product(self, operands: list[Value], summed: Any, paired: Any) -> Any:
         """A small product as a multiplication and a sum, which fuse with their neighbours."""
-        left, right = (self.spread(Value(computed_once(x.array), x.batched)) for x in operands)
-        if left.dtype != right.dtype or math.prod(left.shape[axis] for axis in summed[0]) > _LONGEST_SUM:
+        if math.prod(operands[0].array.shape[axis] for axis in summed[0]) > _LONGEST_SUM:
             return None
+        left, right = (self.spread(Value(computed_once(x.array), x.batched)) for x in operands)
         shared = [(*summed[side], *paired[side]) for side in (0, 1)]
         left, right = (
             lax.transpose(x, (*first, *(axis for axis in range(x.ndim) if axis not in first)))
@@ -159,8 +190,8 @@ class _Lanes(NamedTuple):
 
     def loop(self, params: dict[str, Any], values: list[Value]) -> list[Value]:
         """Lanes that finish early keep their state while the others go on."""
-        test_constants, body_constants, initial = _split_loop(params, values)
-        flags, diverges = _loop_flags(params, [value.batched for value in values])
+        test_constants, body_constants, initial = split_loop(params, values)
+        flags, diverges = loop_flags(params, [value.batched for value in values])
 
         def tagged(arrays: Sequence[Any]) -> list[Value]:
             return list(map(Value, arrays, flags))
@@ -183,11 +214,42 @@ class _Lanes(NamedTuple):
             return tagged(lax.while_loop(lambda carry: carry[0].any(), masked_step, with_test(arrays_of(initial)))[1])
         return tagged(lax.while_loop(lambda arrays: with_test(arrays)[0], step, arrays_of(initial)))
 
+    def scan(self, equation: Any, constants: list[Value], initial: list[Value], inputs: list[Value]) -> list[Any]:
+        params = equation.params
+        flags = scan_flags(params["jaxpr"], *([x.batched for x in part] for part in (constants, initial, inputs)))
+
+        def arrays_of(state: Sequence[Value]) -> list[Any]:
+            return [self.spread(x) if flag else x.array for x, flag in zip(state, flags, strict=True)]
+
+        def step(state: list[Any], entries: list[Any]) -> tuple[list[Any], list[Any]]:
+            current = [Value(entry, x.batched) for entry, x in zip(entries, inputs, strict=True)]
+            results = self.run(params["jaxpr"], [*constants, *map(Value, state, flags), *current])
+            return arrays_of(results[: len(flags)]), [self.spread(x) for x in results[len(flags) :]]
+
+        options = {name: params[name] for name in ("length", "reverse", "unroll")}
+        final, stacks = lax.scan(step, arrays_of(initial), [x.array for x in inputs], **options)
+        return [*map(self.spread, map(Value, final, flags)), *stacks]
+
+
+def _bind(equation: Any, *arrays: Any) -> list[Any]:
+    result = equation.primitive.bind(*arrays, **equation.primitive.get_bind_params(equation.params))
+    return list(result) if equation.primitive.multiple_results else [result]
+
+
+def _all_one_float(equation: Any) -> bool:
+    first, *others = (var.aval.dtype for var in (*equation.invars, *equation.outvars))
+    return first in (jnp.float32, jnp.float64) and all(dtype == first for dtype in others)
+
+
+def _keeps_shape(equation: Any) -> bool:
+    return equation.invars[0].aval.shape == equation.outvars[0].aval.shape
+
 
 def _reused(array: Any, shape: tuple[int, ...]) -> Any:
     """What is about to be broadcast is stored first, or it would be recomputed for each copy."""
     grows = isinstance(array, jax.core.Tracer) and math.prod(shape) > 2 * array.size
-    return computed_once(array) if grows and (array.dtype == jnp.uint64 or array.dtype.kind == "f") else array
+    costly = grows and (array.dtype == jnp.uint64 or jnp.issubdtype(array.dtype, jnp.floating))
+    return computed_once(array) if costly else array
 
 
 def _where(going: Any, new: Any, old: Any) -> Any:
@@ -200,44 +262,3 @@ def _starts(indices: list[Value]) -> list[Any]:
         *(index.array for index in indices),
         jnp.zeros((), jnp.result_type(indices[0].array) if indices else int),
     ]
-
-
-def _split_loop(params: dict[str, Any], operands: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-    test, both = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-    return operands[:test], operands[test:both], operands[both:]
-
-
-def _loop_flags(params: dict[str, Any], flags: list[bool]) -> tuple[list[bool], bool]:
-    """Which parts of a loop's state differ between lanes, and whether its test does."""
-    test_constants, body_constants, state = _split_loop(params, flags)
-    while True:
-        after = [a or b for a, b in zip(state, _flags(params["body_jaxpr"], body_constants + state), strict=True)]
-        if after == state:
-            (diverges,) = _flags(params["cond_jaxpr"], test_constants + state)
-            diverges |= params["cond_jaxpr"].out_avals[0].ndim > 0
-            return [flag or diverges for flag in state], diverges
-        state = after
-
-
-def _flags(closed: Any, inputs: list[bool]) -> list[bool]:
-    """Which outputs `_Lanes.run` would batch."""
-    batched = {var for var, flag in zip(closed.jaxpr.invars, inputs, strict=True) if flag}
-
-    def read(variables: Sequence[Any]) -> list[bool]:
-        return [not isinstance(var, core.Literal) and var in batched for var in variables]
-
-    for equation in closed.jaxpr.eqns:
-        name, flags = equation.primitive.name, read(equation.invars)
-        if not any(flags):
-            continue
-        if name in _CALLS:
-            results = _flags(equation.params[_CALLS[name]], flags)
-        else:
-            results = _loop_flags(equation.params, flags)[0] if name == "while" else [True] * len(equation.outvars)
-        batched.update(var for var, flag in zip(equation.outvars, results, strict=True) if flag)
-    return read(closed.jaxpr.outvars)
-
-
-def _calls_lapack(equation: Any) -> bool:
-    inner = (e for jaxpr in core.jaxprs_in_params(equation.params) for e in jaxpr.eqns)
-    return equation.primitive.name in _LAPACK or any(map(_calls_lapack, inner))
