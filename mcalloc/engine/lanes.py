@@ -115,7 +115,7 @@ class _Lanes(NamedTuple):
         name, params = equation.primitive.name, equation.params
         if name == "while":
             return self.loop(params, values)
-        if name in _ELEMENTWISE or (name == "bitcast_convert_type" and _keeps_shape(equation)):
+        if name in _ELEMENTWISE:
             results = _bind(equation, *(self.spread(value, equation.outvars[0].aval.shape) for value in values))
         elif name in _BY_AXIS:
             results = _bind(equation, *map(self.spread, values))
@@ -158,6 +158,11 @@ class _Lanes(NamedTuple):
             case "dynamic_update_slice" if not any(index.batched for index in rest[1:]):
                 operand, update = self.spread(values[0]), self.spread(rest[0])
                 return lax.dynamic_update_slice(operand, update, _starts(rest[1:]), allow_negative_indices=False)
+            case "bitcast_convert_type" if equation.invars[0].aval.shape == equation.outvars[0].aval.shape:
+                return _bind(equation, x)[0]
+            case "bitcast_convert_type":
+                # A change of width works on the last axis, even under `jax.vmap`.
+                return jnp.moveaxis(_bind(equation, jnp.moveaxis(x, -1, 0))[0], 0, -1)
             case "dot_general" if _all_one_float(equation):
                 return self.product(values, *params["dimension_numbers"])
         return None
@@ -239,10 +244,6 @@ def _bind(equation: Any, *arrays: Any) -> list[Any]:
 def _all_one_float(equation: Any) -> bool:
     first, *others = (var.aval.dtype for var in (*equation.invars, *equation.outvars))
     return first in (jnp.float32, jnp.float64) and all(dtype == first for dtype in others)
-
-
-def _keeps_shape(equation: Any) -> bool:
-    return equation.invars[0].aval.shape == equation.outvars[0].aval.shape
 
 
 def _reused(array: Any, shape: tuple[int, ...]) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mcalloc.core.arrays import SMALL, Integer, entry, map_first
-from mcalloc.engine.lanes import in_lanes
+from mcalloc.engine.lanes import guarded_vmap, in_lanes
 from mcalloc.engine.settings import current_settings
 
 # Sizes in floats: a CPU block's matrices stay in cache, and a GPU's fill about 1 GB.
@@ -75,7 +75,7 @@ class Plan:
             indices = first + jnp.minimum(number * self.lanes + jnp.arange(self.lanes), count - 1)
             if self.lanes == 1:
                 return jax.tree.map(lambda x: x[None], trial(*jax.tree.map(lambda x: x[0], (indices, items))))
-            return (in_lanes if self.innermost else jax.vmap)(trial)(indices, items)
+            return (in_lanes if self.innermost else guarded_vmap)(trial)(indices, items)
 
         results = map_first((count + self.lanes - 1) // self.lanes, block, self.blocks)
         results = jax.tree.map(lambda x: x.reshape(self.capacity, *x.shape[2:]), results)

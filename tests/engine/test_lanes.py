@@ -64,7 +64,13 @@ clipped_gradient.defvjp(lambda x: (2 * x, None), lambda _, g: (jnp.clip(g, -1, 1
 
 def derivatives(x):
     gradient = jax.grad(lambda y: (clipped_gradient(y) * jnp.tanh(y)).sum())(x)
-    return clipped_gradient(x), clipped_gradient(SHARED), gradient, jax.checkpoint(jnp.sin)(x), jax.jacfwd(jnp.prod)(x[0])
+    return (
+        clipped_gradient(x),
+        clipped_gradient(SHARED),
+        gradient,
+        jax.checkpoint(jnp.sin)(x),
+        jax.jacfwd(jnp.prod)(x[0]),
+    )
 
 
 def other_types(x):
@@ -98,7 +104,13 @@ def scans(x):
     forwards = lax.scan(step, (0, jnp.zeros(4), jnp.ones(4)), (x, SHARED))
     backwards = lax.scan(lambda total, row: (total / 2 + row, None), x[0], SHARED, reverse=True, unroll=2)
     nested = lax.map(lambda row: diverging_loop(jnp.outer(row, row) + 1)[0], x)
-    return forwards, backwards, nested, lax.fori_loop(0, 3, lambda k, y: y * k + x, x), lax.scan(step, forwards[0], (x[:0],) * 2)
+    return (
+        forwards,
+        backwards,
+        nested,
+        lax.fori_loop(0, 3, lambda k, y: y * k + x, x),
+        lax.scan(step, forwards[0], (x[:0],) * 2),
+    )
 
 
 def elementwise(x):
@@ -106,7 +118,13 @@ def elementwise(x):
     special = jax.scipy.special
     return (
         [getattr(jnp, name)(x) for name in names],
-        [special.erf(x), special.erfc(x), special.erfinv(jnp.tanh(x) / 2), special.gammaln(1 + x**2), jax.nn.sigmoid(x)],
+        [
+            special.erf(x),
+            special.erfc(x),
+            special.erfinv(jnp.tanh(x) / 2),
+            special.gammaln(1 + x**2),
+            jax.nn.sigmoid(x),
+        ],
         [jnp.arctan2(x, SHARED), lax.clamp(-1.0, x, x[0, 0] ** 2), jnp.abs(x) ** x[:1], jnp.where(x[0, 0] > 0, x, 1)],
     )
 
@@ -115,8 +133,19 @@ def along_axes(x):
     return (
         (x.prod(1), jnp.cumprod(x, 0), lax.cummax(x, 1, reverse=True), lax.cummin(x), x.argmin(0), (x > 0).all(1)),
         (jax.nn.softmax(x), jnp.argsort(x[0]), lax.top_k(x, 2), jnp.split(x, 2, 1), jnp.unstack(x), jnp.roll(x, 1, 0)),
-        (jnp.pad(x, 1, constant_values=x[0, 0]), jnp.tril(x), jnp.diag(x), jnp.convolve(x[0], x[1]), x.reshape(2, 8, order="F")),
-        (jnp.zeros(4).at[x.argmax(1)].add(x[0]), lax.dynamic_slice(x, (x[0].argmax(), 1), (2, 2)), jnp.fft.rfft(x), x[:0]),
+        (
+            jnp.pad(x, 1, constant_values=x[0, 0]),
+            jnp.tril(x),
+            jnp.diag(x),
+            jnp.convolve(x[0], x[1]),
+            x.reshape(2, 8, order="F"),
+        ),
+        (
+            jnp.zeros(4).at[x.argmax(1)].add(x[0]),
+            lax.dynamic_slice(x, (x[0].argmax(), 1), (2, 2)),
+            jnp.fft.rfft(x),
+            x[:0],
+        ),
         (lax.switch(x[0].argmax(), [jnp.sin, jnp.cos, jnp.abs], x), jnp.einsum("ij,ik,il->ikl", x, x, SHARED)),
     )
 
@@ -144,9 +173,9 @@ def test_lanes_give_what_vmap_gives(function):
 
 @pytest.mark.usefixtures("x64")
 def test_a_rule_that_no_longer_fits_gives_way_to_vmap(monkeypatch):
-    monkeypatch.setattr(lanes, "_keeps_shape", lambda _: True)
-    with pytest.warns(UserWarning, match="bitcast_convert_type"):
-        assert_like_vmap(lambda x: x.view(jnp.uint8))
+    monkeypatch.setattr(lanes, "_all_one_float", lambda _: True)
+    with pytest.warns(UserWarning, match="dot_general"):
+        assert_like_vmap(lambda x: jnp.matmul(x > 0, x < 0))
 
 
 def solves(x):
