@@ -1,27 +1,40 @@
 """Timing one workload. Each runs in a new process, so that a first call really is the first."""
 
 import contextlib
+import importlib
 import os
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 import psutil
 import threadpoolctl
 
 import mcalloc as mc
-from benchmarks.harness.workload import Contender, Workload, disagreement
-from benchmarks.workloads import tables
+from benchmarks.harness.workload import Contender, Workload, disagreement, without_libraries
+from mcalloc.engine.limits import usable_cores
 
 _ROUNDS = 3
-_SECONDS_PER_ROUND = 0.25
-_LONG_SECONDS = 2.0
+_SECONDS_PER_ROUND = 0.15
+# A run this long has averaged out its own noise.
+_LONG_SECONDS = 1.0
 
 
-def measure_row(title: str) -> dict[str, Any]:
-    return measure(next(row for rows in tables().values() for row in rows if row.title == title).build())
+def measure_row(table: str, title: str, cache: str, part: str) -> dict[str, Any]:
+    """`part` is "all", "first" for mcalloc's first call alone, or "cpu" for mcalloc alone on the CPU."""
+    os.environ["MCALLOC_CACHE"] = cache
+    if part == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    (row,) = (row for row in importlib.import_module(f"benchmarks.workloads.{table}").ROWS if row.title == title)
+    with mc.configure(progress=False):
+        if part == "all":
+            return measure(row.build())
+        with without_libraries():
+            ours = row.build().mcalloc
+        return {"first": _timed(ours)[0]} if part == "first" else measure(Workload(ours, {}))
 
 
 def measure(workload: Workload) -> dict[str, Any]:
@@ -30,29 +43,37 @@ def measure(workload: Workload) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     # Once it has freed a large block, glibc keeps memory for reuse, as in any long program. NumPy gains up to 2×.
     np.empty(30_000_000, np.uint8)
-    with mc.configure(progress=False):
-        for name, contender in contenders.items():
-            with _peak_memory() as rise:
-                seconds, result = _timed(contender)
-            answer = contender.answer(result)
-            if name == "mcalloc":
-                ours = answer
-            elif not (gap := disagreement(ours, answer, contender.tolerance)) <= 1:
-                raise AssertionError(f"{name} and mcalloc disagree, by {gap:.3g} times what is allowed")
-            scale = 1 / (contender.share * (contender.yield_of(result) / workload.n_items if contender.yield_of else 1))
-            figures[name] = {"first": seconds, "warm": float("inf"), "megabytes": rise[0] / 1e6, "scale": scale}
-            del result
-        # Contenders take turns, so that a slow spell on the machine falls on all of them.
-        for turn in range(_ROUNDS):
-            for name, contender in contenders.items():
-                if turn and figures[name]["warm"] > _LONG_SECONDS:
-                    continue
-                for threads in (None,) if name == "mcalloc" else {1, os.cpu_count()}:
-                    with threadpoolctl.threadpool_limits(threads, "blas"):
-                        figures[name]["warm"] = min(figures[name]["warm"], _best(contender))
-    for entry in figures.values():
-        entry["warm"] *= entry.pop("scale")
-    return {"n_items": workload.n_items, "contenders": figures}
+    for name, contender in contenders.items():
+        with _peak_memory() as rise:
+            seconds, result = _timed(contender)
+        answer = contender.answer(result)
+        if name == "mcalloc":
+            ours = answer
+        elif not (gap := disagreement(ours, answer, contender.tolerance)) <= 1:
+            raise AssertionError(f"{name} and mcalloc disagree, by {gap:.3g} times what is allowed")
+        share = contender.share * (contender.yield_of(result) / workload.n_items if contender.yield_of else 1)
+        figures[name] = {"first": seconds, "megabytes": rise[0] / 1e6, "share": share}
+        del result
+    for name, seconds in _warm_seconds(contenders).items():
+        figures[name]["warm"] = seconds / figures[name]["share"]
+    return {"n_items": workload.n_items, "contenders": figures, "answer": ours}
+
+
+def _warm_seconds(contenders: dict[str, Contender]) -> dict[str, float]:
+    """Contenders take turns, so that a slow spell falls on all. A rival gets the better of one BLAS thread and all."""
+    blas, cores = threadpoolctl.ThreadpoolController().select(user_api="blas"), usable_cores()
+    times = {name: dict.fromkeys([cores] if name == "mcalloc" else [cores, 1], np.inf) for name in contenders}
+    for turn in range(_ROUNDS):
+        for name, by_threads in times.items():
+            best = min(by_threads.values())
+            for threads, seconds in by_threads.items():
+                # What is long, or far behind its other setting, is not timed again.
+                if not turn or seconds <= min(1.5 * best, _LONG_SECONDS):
+                    with blas.limit(limits=threads):
+                        by_threads[threads] = min(seconds, _best(contenders[name]))
+                    if threads > 1 and name != "mcalloc":
+                        time.sleep(0.15)  # its BLAS threads spin for a while
+    return {name: min(by_threads.values()) for name, by_threads in times.items()}
 
 
 def _timed(contender: Contender) -> tuple[float, Any]:
@@ -62,7 +83,6 @@ def _timed(contender: Contender) -> tuple[float, Any]:
 
 
 def _best(contender: Contender) -> float:
-    time.sleep(0.15)  # the last contender's BLAS threads spin for a while
     times = [_timed(contender)[0]]
     while sum(times) < _SECONDS_PER_ROUND:
         times.append(_timed(contender)[0])

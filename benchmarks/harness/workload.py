@@ -1,7 +1,10 @@
 """What a benchmark is: one job, done by mcalloc and by its alternatives."""
 
+import contextlib
+import contextvars
 import dataclasses
-from collections.abc import Callable, Mapping
+import importlib.util
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +36,7 @@ class Workload:
 
 
 class Row(NamedTuple):
-    """`targets` gives, for a rival, the ratio that must be reached and the one aimed for."""
+    """`targets` gives, for a rival, the ratio that must be reached and the one aimed for. Only the JSON has them."""
 
     title: str
     build: Callable[[], Workload]
@@ -46,6 +49,23 @@ def disagreement(ours: Answer, theirs: Answer, tolerance: float) -> float:
     value = np.atleast_1d(np.asarray(ours.value, float))[: len(other)]
     allowed = 5 * np.hypot(ours.std_error, theirs.std_error) + tolerance * np.abs(other).max()
     return float(np.max(np.abs(value - other) / allowed))
+
+
+_uses_libraries = contextvars.ContextVar("uses_libraries", default=True)
+
+
+def has_library(name: str) -> bool:
+    return _uses_libraries.get() and importlib.util.find_spec(name) is not None
+
+
+@contextlib.contextmanager
+def without_libraries() -> Iterator[None]:
+    """Rivals' libraries are slow to import, and would do some of mcalloc's importing for it."""
+    token = _uses_libraries.set(False)
+    try:
+        yield
+    finally:
+        _uses_libraries.reset(token)
 
 
 def duration(seconds: float) -> str:

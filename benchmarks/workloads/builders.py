@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import importlib.util
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
-from benchmarks.harness.workload import NUMPY_FORMS, Answer, Contender, Workload
+from benchmarks.harness.workload import NUMPY_FORMS, Answer, Contender, Workload, has_library
 from benchmarks.reference import bayes as reference_bayes
 from benchmarks.reference import studies as reference
 from benchmarks.reference.core import Sample
@@ -23,7 +22,7 @@ _REFERENCE_ROWS = {False: 400_000, True: 15_000_000}
 
 def with_rival(workload: Workload, name: str, library: str, make: Callable[[Any], Contender]) -> Workload:
     """Add a rival, if its library is installed."""
-    if importlib.util.find_spec(library) is None:
+    if not has_library(library):
         return workload
     contender = make(importlib.import_module(f"benchmarks.rivals.with_{library}"))
     return dataclasses.replace(workload, rivals={**workload.rivals, name: contender})

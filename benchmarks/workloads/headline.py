@@ -54,9 +54,11 @@ def covariance_loss() -> Workload:
     )
 
 
-def sweep() -> Workload:
+def sweep(n_assets: int = 48) -> Workload:
     names = ("sample", "Schäfer-Strimmer", "simple constant correlation")
-    return rolling(inputs.industries(), [strategy("minimum variance", name) for name in names], SWEEP_WINDOWS)
+    return rolling(
+        inputs.industries().iloc[:, :n_assets], [strategy("minimum variance", name) for name in names], SWEEP_WINDOWS
+    )
 
 
 def ledoit_wolf(large: bool, long_only: bool) -> Workload:

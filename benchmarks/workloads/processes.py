@@ -1,13 +1,10 @@
-"""Whole processes: the commands, first calls, peak memory, and how time grows with size."""
+"""Whole processes: the commands, peak memory, and how time grows with size."""
 
 import functools
 import importlib.util
-import os
 import re
 import subprocess
-import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 import mcalloc as mc
+from benchmarks.harness.commands import first_and_later
 from benchmarks.harness.workload import duration
 from benchmarks.reference import studies as reference
 from benchmarks.workloads import inputs
@@ -41,20 +38,26 @@ with_skfolio.window_sweep(returns, list(with_skfolio.COVARIANCES), [60, 120, 240
 
 
 def report(figures: dict[str, Any], only: str, out: Path) -> Iterator[str]:
-    yield "| Whole process | Time | Peak memory |"
-    yield "| --- | --: | --: |"
+    yield "| Whole process | Empty cache | Filled cache | Peak memory |"
+    yield "| --- | --: | --: | --: |"
     with tempfile.TemporaryDirectory() as scratch:
-        for title, arguments, warm in _processes(scratch):
+        for title, arguments, again in _processes(scratch):
             if re.search(only, title):
-                with tempfile.TemporaryDirectory() as cache:
-                    figures[title] = [_process(arguments, cache) for _ in range(1 + warm)][-1]
-                yield f"| {title} | {duration(figures[title]['seconds'])} | {figures[title]['megabytes']:.0f} MB |"
+                try:
+                    runs = first_and_later(arguments, again)
+                except subprocess.SubprocessError as error:
+                    figures[title] = {"error": str(error)}
+                    yield f"| {title} | {error} | | |"
+                    continue
+                figures[title] = {"seconds": [run.seconds for run in runs], "megabytes": runs[0].megabytes}
+                later = duration(runs[1].seconds) if again else ""
+                yield f"| {title} | {duration(runs[0].seconds)} | {later} | {runs[0].megabytes:.0f} MB |"
     if re.search(only, "scaling plot"):
         yield from _scaling(figures, out)
 
 
 def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
-    """A title, Python's arguments, and whether to run once beforehand to fill the compilation cache."""
+    """A title, Python's arguments, and whether to run it again with the cache that it filled."""
 
     def command(*arguments: Any) -> list[str]:
         return ["-m", "mcalloc", *map(str, arguments), "--out", f"{scratch}/{arguments[0]}"]
@@ -63,18 +66,15 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
         return ["-c", _SETUP + line]
 
     yield "`mcalloc --help`", ["-m", "mcalloc", "--help"], False
-    yield "`mcalloc study`, empty cache", command("study"), False
-    yield "`mcalloc study`, warm cache", command("study"), True
     if industries := inputs.panel_file("ff_industries_monthly.csv"):
-        yield "`mcalloc compare`, 48 industries, empty cache", command("compare", industries), False
-        yield "`mcalloc compare`, 48 industries, warm cache", command("compare", industries), True
+        yield "`mcalloc compare`, 48 industries", command("compare", industries), True
         if importlib.util.find_spec("skfolio"):
             grid = "--strategies sample ledoit-wolf oas --windows 60 120 240".split()
             yield "The same on 3 estimators that skfolio has × 3 windows", command("compare", industries, *grid), True
             yield "skfolio on that grid, backtests alone, every core", ["-c", _SKFOLIO_GRID, str(industries)], False
     if ragged := inputs.panel_file("sp500_members_2013_2018_daily_prices.csv"):
         yield (
-            "`mcalloc compare`, 640 ragged stocks, monthly, warm cache",
+            "`mcalloc compare`, 640 ragged stocks, monthly",
             command("compare", ragged, "--rebalance", "monthly"),
             True,
         )
@@ -86,7 +86,7 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
     yield (
         "First `backtest`, three strategies, N=48",
         program("mc.backtest(inputs.industries(), three, 120).summary()"),
-        False,
+        True,
     )
     for n_reps in (20_000, 1_000_000, 10_000_000, 100_000_000):
         line = f"mc.opportunity_cost(market, mc.Strategy(rule), 40, 0.5, {n_reps}).summary()"
@@ -94,30 +94,13 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
     yield (
         "First `opportunity_cost`, three strategies, N=8",
         program("mc.opportunity_cost(market, three, 40, 0.5).summary()"),
-        False,
+        True,
     )
     yield (
         "`backtest`, 452 stocks, daily, ten years",
         program("mc.backtest(inputs.stocks(), shrunk, 252).summary()"),
-        False,
+        True,
     )
-
-
-def _process(arguments: list[str], cache: str) -> dict[str, float]:
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen(
-        [sys.executable, *arguments],
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as child:
-        # The system's own peak for a child starts from its parent's memory.
-        while child.poll() is None:
-            peak = max(peak, child.memory_info().rss)
-            time.sleep(0.01)
-    if child.returncode:
-        raise SystemExit(f"python {' '.join(arguments)} failed")
-    return {"seconds": time.perf_counter() - start, "megabytes": peak / 1e6}
 
 
 def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:
