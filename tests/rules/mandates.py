@@ -39,7 +39,7 @@ def draw(name, n, seed, *, relative, covariances=WELL_CONDITIONED):
     cap = np.abs(inside - case.holdings) @ case.ones + rng.choice([0, 0.02, 0.3, NO_LIMIT])
     benchmark, bounds, active = None, None, inside
     if relative:
-        weights = np.maximum(inside, 0) + 0.0 if rng.random() < 0.3 and total == 1 else rng.dirichlet(np.ones(n))
+        weights = np.maximum(inside, 0) if rng.random() < 0.3 and total == 1 else rng.dirichlet(np.ones(n))
         benchmark, active = 50 * weights, inside - weights * case.ones / (weights @ case.ones)
         below, above = rng.choice([0, 0.05, 0.3, np.inf], (2, n), p=[0.1, 0.3, 0.3, 0.3])
         bounds = active - below - 1e-15, active + above + 1e-15
@@ -65,7 +65,9 @@ class Statement:
         unit = np.sqrt(np.trace(case.cov) / case.ones.sum())
         self.root = np.linalg.cholesky(case.cov / unit**2 + np.diag(1 - case.ones)).T
         self.mean = (np.sqrt(np.diag(case.cov)) if name == "MaxDiversification" else case.mean) / unit
-        self.penalty = case.penalty * case.holdings.any() / unit ** (2 if name in ("MinVariance", "TargetReturn") else 1)
+        self.penalty = (
+            case.penalty * case.holdings.any() / unit ** (2 if name in ("MinVariance", "TargetReturn") else 1)
+        )
         self.risk_aversion, self.target = case.risk_aversion * unit, case.target / unit
         self.benchmark = 0 * case.ones
         if mandate.benchmark is not None:
@@ -76,7 +78,10 @@ class Statement:
         cp, (case, budget, cap, _, active_bounds) = self.cp, self.mandate
         listed = case.ones > 0
         ranges = [(w, np.where(listed, case.lower, 0), np.where(listed, case.upper, 0))]
-        ranges += [(case.members @ w, case.group_lower, case.group_upper), (case.ones[None] @ w, budget[:1], budget[1:])]
+        ranges += [
+            (case.members @ w, case.group_lower, case.group_upper),
+            (case.ones[None] @ w, budget[:1], budget[1:]),
+        ]
         if active_bounds is not None:
             ranges += [(w[listed], *((self.benchmark + side)[listed] for side in active_bounds))]
         limits = []

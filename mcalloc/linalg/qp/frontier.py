@@ -1,8 +1,8 @@
 """Problems whose answer lies on the efficient frontier, where gain is q'a less the turnover penalty.
 
 Each answer minimises ½ variance − t × gain at some risk tolerance t. On one face the weights are linear
-in t, so the right t for that face has a formula. The search moves to it, and ends once the face stays
-the same. A bracket keeps it from cycling.
+in t, so the right t for that face has a formula: its *root*. The search moves to the root, and ends once
+the face stays the same. A bracket keeps it from cycling.
 """
 
 from collections.abc import Callable
@@ -14,10 +14,32 @@ from jax import lax
 
 from mcalloc.core.arrays import Flag, Integer, Scalar, Vector, safe_divide, safe_sqrt
 from mcalloc.core.status import Status, fail_if, first_failure
-from mcalloc.linalg.qp.problem import Face, Problem
-from mcalloc.linalg.qp.search import Solution, differentiable, search, weights_on
+from mcalloc.linalg.qp.problem import Face, Levels, Problem
+from mcalloc.linalg.qp.search import Solution, differentiable, levels_on, search
 
 _MOST_STEPS = 100
+
+
+class _Line(NamedTuple):
+    """The best levels on one face, as the risk tolerance varies."""
+
+    face: Face
+    start: Levels  # at t = 0, where the variance is least
+    slope: Levels  # exactly zero where it is only rounding
+
+    @classmethod
+    def through(cls, problem: Problem, face: Face, start: Levels, levels: Levels, t: Scalar | float) -> "_Line":
+        rounding = problem.tolerance + 1000 * jnp.finfo(levels.dtype).eps * t
+        moves = jnp.abs(levels - start)[: problem.size].max() > rounding
+        return cls(face, start, jnp.where(moves, safe_divide(levels - start, jnp.asarray(t, levels.dtype)), 0))
+
+    @classmethod
+    def on(cls, problem: Problem, face: Face) -> "_Line":
+        start, further = (levels_on(problem.with_risk_tolerance(t), face) for t in (0.0, 1.0))
+        return cls.through(problem, face, start, further, 1.0)
+
+    def at(self, t: Scalar) -> Levels:
+        return self.start + jnp.where(jnp.isinf(t), 0, t) * self.slope
 
 
 class _Bracket(NamedTuple):
@@ -26,7 +48,7 @@ class _Bracket(NamedTuple):
     risk_tolerance: Scalar  # the next to try
     high: Scalar
     found: Solution
-    min_variance_weights: Vector  # where the line of weights on the face starts, at t = 0
+    line: _Line
     done: Flag
 
 
@@ -37,15 +59,15 @@ def maximise_ratio(problem: Problem, guess: Vector) -> tuple[Vector, Integer]:
     """
     fixed, guess = lax.stop_gradient((problem, guess))
     first = safe_divide(fixed.variance(guess), fixed.linear @ fixed.active(guess), otherwise=1)
-    end = _search_frontier(fixed, guess, first, lambda found, start, _: _ratio_root(fixed, found.face, start))
+    end = _search_frontier(fixed, guess, first, lambda line: _ratio_root(fixed, line))
     no_positive_gain = _gain(fixed, end.found.face, end.found.weights) <= fixed.tolerance
     status = first_failure(
         end.found.status, fail_if(no_positive_gain, Status.NO_POSITIVE_MEAN), fail_if(~end.done, Status.NOT_CONVERGED)
     )
 
     def best_on(problem: Problem, face: Face) -> Vector:
-        root = _ratio_root(problem, face, weights_on(problem.with_risk_tolerance(0.0), face))
-        return weights_on(problem.with_risk_tolerance(root), face)
+        line = _Line.on(problem, face)
+        return line.at(_ratio_root(problem, line))[: problem.size]
 
     return differentiable(best_on, problem, end.found.face, end.found.weights), status
 
@@ -56,30 +78,24 @@ def maximise_gain(problem: Problem, max_variance: Scalar, guess: Vector) -> tupl
     If the limit does not bind, this is the least risky of the portfolios with the most gain.
     """
     fixed, limit, guess = lax.stop_gradient((problem, max_variance, guess))
-
-    def root(found: Solution, start: Vector, risk_tolerance: Scalar) -> Scalar:
-        return risk_tolerance * _steps_to_limit(fixed, limit, start, found.weights - start, risk_tolerance)
-
-    end = _search_frontier(fixed, guess, jnp.sqrt(limit), root)
-    slack = jnp.isinf(end.high) & ~end.done
-    weights = jnp.where(slack, end.min_variance_weights, end.found.weights)
+    first = _implied_risk_tolerance(fixed, guess, otherwise=jnp.sqrt(limit))
+    end = _search_frontier(fixed, guess, first, lambda line: _risk_root(fixed, limit, line))
+    # Past the frontier's top the weights stand still, and the line's start has them with the least rounding.
+    at_top = jnp.isinf(end.high) & ~end.done & ~end.line.slope.any()
+    weights = jnp.where(at_top, end.line.start[: fixed.size], end.found.weights)
     too_risky = fixed.variance(weights) > limit * (1 + 100 * fixed.tolerance)
     status = first_failure(
-        end.found.status, fail_if(too_risky, Status.INFEASIBLE), fail_if(~end.done & ~slack, Status.NOT_CONVERGED)
+        end.found.status, fail_if(too_risky, Status.INFEASIBLE), fail_if(~end.done & ~at_top, Status.NOT_CONVERGED)
     )
 
     def best_on(both: tuple[Problem, Scalar], face: Face) -> Vector:
-        problem, limit = both
-        start, further = (weights_on(problem.with_risk_tolerance(t), face) for t in (0.0, 1.0))
-        steps = _steps_to_limit(problem, limit, start, further - start, 1.0)
-        return start + jnp.where(jnp.isinf(steps), 0, steps) * (further - start)
+        line = _Line.on(both[0], face)
+        return line.at(_risk_root(*both, line))[: problem.size]
 
     return differentiable(best_on, (problem, max_variance), end.found.face, weights), status
 
 
-def _search_frontier(
-    problem: Problem, guess: Vector, first: Scalar, root_on: Callable[[Solution, Vector, Scalar], Scalar]
-) -> _Bracket:
+def _search_frontier(problem: Problem, guess: Vector, first: Scalar, root_of: Callable[[_Line], Scalar]) -> _Bracket:
     """Find the risk tolerance that is its own face's root. A root of 0 or infinity only says which way to go."""
     tolerance = problem.tolerance
     most = tolerance**-0.75
@@ -87,23 +103,28 @@ def _search_frontier(
     def refine(now: _Bracket) -> _Bracket:
         t = now.risk_tolerance
         found = search(problem.with_risk_tolerance(t), now.found.weights)
-        start = weights_on(problem.with_risk_tolerance(0.0), found.face)
-        root = root_on(found, start, t)
+        same_face = (now.steps > 0) & jnp.all(jnp.stack(jax.tree.map(jnp.equal, found.face, now.line.face)))
+        start = lax.cond(
+            same_face, lambda: now.line.start, lambda: problem.with_risk_tolerance(0.0).solve_on(found.face)[0]
+        )
+        line = _Line.through(problem, found.face, start, problem.levels(found.weights), t)
+        root = root_of(line)
         low, high = jnp.where(root > t, t, now.low), jnp.where(root > t, now.high, t)
         done = (jnp.minimum(jnp.abs(root - t), high - low) <= tolerance * t) | (t == 0)
-        # With no root in the bracket, try its ends before halving it.
-        halved = jnp.where(high < 1 / most, 0, jnp.where(low == 0, high / 8, (low + high) / 2))
-        fallback = jnp.where(jnp.isinf(high), 32 * low, halved)
-        following = jnp.where((root > low) & (root < high), jnp.minimum(root, 1000 * t), fallback)
-        return _Bracket(now.steps + 1, low, following, high, found, start, done)
+        # With no root in the bracket, move fast towards an end that is still open, or else halve it.
+        stride = 8 ** jnp.minimum(now.steps + 1, 4).astype(t.dtype)
+        downwards = jnp.where(high < 1 / most, 0, high / stride)
+        fallback = jnp.where(jnp.isinf(high), low * stride, jnp.where(low == 0, downwards, (low + high) / 2))
+        following = jnp.where((root > low) & (root < high), jnp.clip(root, t / 1000, 1000 * t), fallback)
+        return _Bracket(now.steps + 1, low, jnp.minimum(following, most), high, found, line, done)
 
     def going(now: _Bracket) -> Flag:
         return (now.steps < _MOST_STEPS) & ~now.done & (now.low < most) & (now.found.status == 0)
 
-    blank = jax.tree.map(jnp.zeros_like, Face(problem.floor > 0, problem.floor, problem.floor))
-    first = jnp.clip(first, 1e-3, 1e3)
-    zero, found = jnp.zeros_like(first), Solution(guess, blank, jnp.int32(0), jnp.int32(0))
-    return lax.while_loop(going, refine, _Bracket(jnp.int32(0), zero, first, zero + jnp.inf, found, guess, zero > 0))
+    blank, first, count = jnp.zeros_like(problem.floor), jnp.clip(first, 1e-3, 1e3), jnp.int32(0)
+    face, zero = Face(blank > 0, blank, blank), jnp.zeros_like(first)
+    found, line = Solution(guess, face, count, count), _Line(face, blank, blank)
+    return lax.while_loop(going, refine, _Bracket(count, zero, first, zero + jnp.inf, found, line, zero > 0))
 
 
 def _gain(problem: Problem, face: Face, weights: Vector) -> Scalar:
@@ -114,17 +135,28 @@ def _gain(problem: Problem, face: Face, weights: Vector) -> Scalar:
     return gain - (problem.linear - problem.net_linear(face)) @ (weights - problem.holdings)
 
 
-def _ratio_root(problem: Problem, face: Face, start: Vector) -> Scalar:
-    """On a face, t × gain − variance is linear in t. On a ray from a = 0 it is zero throughout."""
-    gain = _gain(problem, face, start)
-    on_ray = jnp.abs(problem.active(start)).max() <= problem.tolerance
-    return safe_divide(problem.variance(start), jnp.where(on_ray, 0, gain), otherwise=jnp.inf)
+def _ratio_root(problem: Problem, line: _Line) -> Scalar:
+    """On a face, t × gain − variance is linear in t. On a ray from a = 0 it is zero, up to the first limit."""
+    min_variance_weights = line.start[: problem.size]
+    gain, variance = _gain(problem, line.face, min_variance_weights), problem.variance(min_variance_weights)
+    on_ray = (variance <= problem.tolerance**2) & (jnp.abs(gain) <= problem.tolerance)
+    limit = jnp.where(line.slope > 0, problem.ceiling, problem.floor)
+    reaches = jnp.isfinite(limit) & (jnp.abs(line.slope) > problem.tolerance**0.75 * jnp.abs(line.slope).max())
+    distances = jnp.abs(jnp.where(reaches, limit, 0) - line.start)
+    ray_end = safe_divide(distances, jnp.where(reaches, jnp.abs(line.slope), 0), otherwise=jnp.inf).min()
+    return jnp.where(on_ray, ray_end, safe_divide(variance, gain, otherwise=jnp.inf))
 
 
-def _steps_to_limit(problem: Problem, limit: Scalar, start: Vector, step: Vector, length: Scalar | float) -> Scalar:
-    """How many times `step`, made over `length` of risk tolerance, takes the variance from the start's to the limit."""
-    room = limit - problem.variance(start)
-    moves = jnp.abs(step).max() > problem.tolerance * jnp.maximum(length, 1)
-    # The start has the least variance on its face, so there is no cross term.
-    growth = jnp.where(moves, step @ (problem.hessian @ step), 0)
-    return jnp.where(room <= 0, 0, jnp.where(moves, safe_sqrt(safe_divide(room, growth)), jnp.inf))
+def _risk_root(problem: Problem, limit: Scalar, line: _Line) -> Scalar:
+    """The line starts at the face's least variance, so the variance is that plus a multiple of t²."""
+    slope = line.slope[: problem.size]
+    room, growth = limit - problem.variance(line.start[: problem.size]), slope @ (problem.hessian @ slope)
+    return jnp.where(room <= 0, 0, jnp.where(growth > 0, safe_sqrt(safe_divide(room, growth)), jnp.inf))
+
+
+def _implied_risk_tolerance(problem: Problem, guess: Vector, otherwise: Scalar) -> Scalar:
+    """The t at which `guess` is most nearly optimal: among its free weights, Ha is t × q plus a constant."""
+    free = ((guess > problem.floor[: problem.size]) & (guess < problem.ceiling[: problem.size])).astype(guess.dtype)
+    spread = free * (problem.linear - safe_divide(free @ problem.linear, free.sum()))
+    slope = safe_divide(spread @ (problem.hessian @ problem.active(guess)), spread @ spread)
+    return jnp.where(slope > 0, slope, otherwise)

@@ -39,12 +39,13 @@ class Solution(NamedTuple):
 def minimise(problem: Problem, guess: Vector) -> tuple[Vector, Integer]:
     """The exact minimiser and a status. A good `guess` saves time and does not change the answer."""
     found = search(*lax.stop_gradient((problem, guess)))
-    return differentiable(weights_on, problem, found.face, found.weights), found.status
+    weights = differentiable(lambda p, face: levels_on(p, face)[: p.size], problem, found.face, found.weights)
+    return weights, found.status
 
 
-def weights_on(problem: Problem, face: Face) -> Vector:
-    """The best weights on a face. A `while` loop has no reverse-mode derivative, so this counts its loop."""
-    return problem.solve_on(face, functools.partial(lax.fori_loop, 0))[0][: problem.size]
+def levels_on(problem: Problem, face: Face) -> Levels:
+    """The best levels on a face, for differentiating: reverse mode needs a counted loop, not a `while`."""
+    return problem.solve_on(face, functools.partial(lax.fori_loop, 0))[0]
 
 
 def differentiable(formula: Callable[[Inputs, Face], Vector], inputs: Inputs, face: Face, weights: Vector) -> Vector:
