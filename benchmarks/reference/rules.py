@@ -73,16 +73,32 @@ def target_return(mean: Array, cov: Array, target: float) -> Array:
     return safest + tilt * ((target - np.vecdot(safest, mean)) / np.vecdot(tilt, mean))[..., None]
 
 
-def equal_risk_contribution(mean: Array, cov: Array) -> Array:
-    """Newton's method on y'Cy/2 − Σ log y, with C the correlation matrix (Spinu 2013)."""
+def target_risk(mean: Array, cov: Array, volatility: float) -> Array:
+    safest, tilt = two_funds(mean, cov)
+    return safest + tilt * np.sqrt((volatility**2 - quadratic(cov, safest)) / np.vecdot(tilt, mean))[..., None]
+
+
+def volatility_target(mean: Array, cov: Array, rule: Rule, volatility: float) -> Array:
+    weights = rule(mean, cov)
+    return weights * (volatility / np.sqrt(quadratic(cov, weights)))[..., None]
+
+
+def max_diversification(mean: Array, cov: Array) -> Array:
+    to_vols = solve(cov, np.sqrt(diagonal(cov)))
+    return to_vols / total(to_vols)
+
+
+def equal_risk_contribution(mean: Array, cov: Array, budgets: Array | float = 1.0) -> Array:
+    """Newton's method on y'Cy/2 − Σ b log y, with C the correlation matrix (Spinu 2013)."""
     vols = np.sqrt(diagonal(cov))
     correlation = cov / outer(vols)
-    scaled_weights = np.ones_like(vols)
+    budgets = budgets / np.mean(budgets)
+    scaled_weights = np.ones_like(vols) * np.sqrt(budgets)
     scaled_weights *= np.sqrt(vols.shape[-1] / quadratic(correlation, scaled_weights))[..., None]
     for _ in range(MAX_NEWTON_STEPS):
-        gradient = matvec(correlation, scaled_weights) - 1 / scaled_weights
+        gradient = matvec(correlation, scaled_weights) - budgets / scaled_weights
         hessian = correlation.copy()
-        diagonal(hessian)[...] += 1 / scaled_weights**2
+        diagonal(hessian)[...] += budgets / scaled_weights**2
         step = solve(hessian, gradient)
         relative_step = np.abs(step / scaled_weights).max(axis=-1, keepdims=True)
         # The damping keeps every weight positive, and fades fast enough to leave convergence quadratic.
@@ -101,6 +117,39 @@ def bounded_mean_variance(
     mean: Array, cov: Array, risk_aversion: float, bounds: tuple[float, float] = LONG_ONLY
 ) -> Array:
     return _solve_bounded(cov, -mean / risk_aversion, bounds)
+
+
+def long_only_max_diversification(mean: Array, cov: Array) -> Array:
+    """In units of each asset's volatility, it is the minimum-variance portfolio of the correlations."""
+    vols = np.sqrt(diagonal(cov))
+    weights = bounded_min_variance(mean, cov / outer(vols)) / vols
+    return weights / total(weights)
+
+
+def long_only_target_risk(mean: Array, cov: Array, volatility: float) -> Array:
+    weights, risk_aversion = np.empty(mean.shape), 1 / volatility
+    for index in np.ndindex(mean.shape[:-1]):
+        weights[index], risk_aversion = _long_only_at_risk(mean[index], cov[index], volatility, risk_aversion)
+    return weights
+
+
+def _long_only_at_risk(mean: Array, cov: Array, volatility: float, risk_aversion: float) -> tuple[Array, float]:
+    """DAQP finds the assets held at a risk aversion, and their two funds give the next one to try."""
+    if cov[mean.argmax(), mean.argmax()] <= volatility**2:
+        return np.eye(len(mean))[mean.argmax()], risk_aversion
+    low, high = 0.0, np.inf
+    for _ in range(MAX_NEWTON_STEPS):
+        weights = bounded_mean_variance(mean, cov, risk_aversion)
+        excess = weights @ cov @ weights / volatility**2 - 1
+        if abs(excess) < 1e-9:
+            return weights, risk_aversion
+        low, high = (risk_aversion, high) if excess > 0 else (low, risk_aversion)
+        held = np.flatnonzero(weights > 1e-12)
+        safest, tilt = two_funds(mean[held], small := cov[np.ix_(held, held)])
+        room = volatility**2 - safest @ small @ safest
+        root = np.sqrt(max(tilt @ mean[held], 0) / room) if room > 0 else np.inf
+        risk_aversion = root if low < root < high else 4 * low if np.isinf(high) else (low + high) / 2
+    raise RuntimeError("no long-only portfolio has so little risk")
 
 
 def _solve_bounded(cov: Array, linear: Array, bounds: tuple[float, float]) -> Array:

@@ -234,8 +234,8 @@ def _replaced(block: Block, **fields: Any) -> Block:
 
 
 def _group_slots(n_groups: int, n_assets: int) -> int:
-    """An idle row lets one more group share a kernel. It is cheap beside a large solve, but not a tiny one."""
-    return n_groups if n_assets <= SMALL else 1 if n_groups <= 1 else -(-n_groups // 4) * 4
+    """Idle rows let similar numbers of groups share a kernel. Beside a tiny solve they would cost too much."""
+    return n_groups if n_assets <= SMALL else -(-n_groups // 4) * 4
 
 
 def _by_asset(value: Any, n_assets: int) -> Parameter:

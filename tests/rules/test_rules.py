@@ -22,6 +22,16 @@ RULES = {
     "mean-variance": (mc.MeanVariance(20), functools.partial(reference.mean_variance, risk_aversion=20)),
     "target": (mc.TargetReturn(0.01), functools.partial(reference.target_return, target=0.01)),
     "max Sharpe": (mc.MaxSharpe(), reference.max_sharpe),
+    "diversification": (mc.MaxDiversification(), reference.max_diversification),
+    "target risk": (mc.TargetRisk(0.06), functools.partial(reference.target_risk, volatility=0.06)),
+    "volatility target": (
+        mc.VolatilityTarget(mc.MinVariance(), 0.02),
+        functools.partial(reference.volatility_target, rule=reference.min_variance, volatility=0.02),
+    ),
+    "risk budgets": (
+        mc.EqualRiskContribution([1, 9, 2, 3, 9, 4]),
+        functools.partial(reference.equal_risk_contribution, budgets=np.arange(1.0, 5)),
+    ),
     "blend": (
         mc.Blend(mc.MinVariance(), 0.3),
         lambda mean, cov: 0.3 * reference.min_variance(mean, cov) + 0.7 / len(mean),
@@ -53,7 +63,8 @@ def test_formulas_on_the_listed_assets_with_their_gradients(x64, make_returns, n
 def test_every_rule_keeps_float32_under_strict_promotion(make_returns):
     limits = {"bounds": (-0.1, 0.6), "groups": [mc.Group([0, 1], upper=0.5)], "max_leverage": 1.2}
     rules = [rule for rule, _ in RULES.values()] + [mc.TargetReturn(0.01, **limits), mc.MaxSharpe(**limits)]
-    stack = jax.ShapeDtypeStruct((2, 30, 5), np.float32)
+    rules += [mc.TargetRisk(0.02, budget=(0, 1), benchmark=np.ones(6), active_bounds=0.2, **limits)]
+    stack = jax.ShapeDtypeStruct((2, 30, 6), np.float32)
     with jax.enable_x64(True), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         for strategy in map(mc.Strategy, rules):
             both = jax.vmap(jax.value_and_grad(lambda x, strategy=strategy: jax.jit(strategy)(x).weights[0]))
