@@ -17,6 +17,7 @@ from benchmarks.workloads.inputs import LONG_ONLY, Pair
 WINDOW = 120
 _SKFOLIO_DATES = 40
 _CVXPY_DATES = 8
+_CVXPY = ("cvxpy Clarabel", "cvxpy OSQP")
 
 
 def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Workload:
@@ -109,6 +110,6 @@ _RULES = [
 ROWS = [
     *(Row(f"Rule: {name}, backtest, N=48", partial(risk_rule, name)) for name in _RULES),
     *(Row(f"Rule: {name}, backtest, N=10", partial(risk_rule, name, 10)) for name in _RULES if "long-only" in name),
-    Row("Mandate: 452 stocks, monthly, ten years", mandate, {"cvxpy": (20, 20)}),
-    Row("Mandate: 100 stocks, monthly, ten years", partial(mandate, 100), {"cvxpy": (5, 20)}),
+    Row("Mandate: 452 stocks, monthly, ten years", mandate, dict.fromkeys(_CVXPY, (20, 20))),
+    Row("Mandate: 100 stocks, monthly, ten years", partial(mandate, 100), dict.fromkeys(_CVXPY, (5, 20))),
 ]

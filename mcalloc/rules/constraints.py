@@ -41,6 +41,7 @@ class Group(Component):
     upper: Parameter
 
     def __init__(self, members: Iterable[Hashable] | Dated, lower: Any = None, upper: Any = None) -> None:
+        members = members.tolist() if isinstance(members, np.ndarray) else members
         if isinstance(members, Dated):
             self.members = array_setting(members, "a group", default=0.0)
         elif names := dict.fromkeys([members] if isinstance(members, str) else members, 1.0):
@@ -192,8 +193,8 @@ class Constraints(Component):
         """With a bound for each asset, no names, and idle groups that round the number of rows up."""
         if self.has_closed_form:
             return self
-        idle = _replaced(Group([0]), members=np.zeros(n_assets))
-        groups = self.groups + (idle,) * (_group_slots(len(self.groups), n_assets) - len(self.groups))
+        idle = range(len(self.groups), _group_slots(len(self.groups), n_assets))
+        groups = self.groups + tuple(_replaced(Group([0]), members=np.zeros(n_assets)) for _ in idle)
         sides = {"lower": -np.inf if self.lower is None else self.lower}
         sides |= {"upper": np.inf if self.upper is None else self.upper}
         if self.active_lower is not None:

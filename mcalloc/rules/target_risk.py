@@ -86,8 +86,7 @@ class VolatilityTarget(AbstractWrapper):
     def allocate(self, moments: Moments) -> Allocation:
         position = moments.position
         if position is not None:
-            # The inner rule holds the same assets, fully invested.
-            position = Position(*(safe_divide(weights, weights.sum()) for weights in position))
+            position = Position(*map(_fully_invested, position))
         weights, status = self.rule.checked_allocate(moments.at(position))
         risk = safe_sqrt(moments.variance_of(weights))
         scale = safe_divide(self.volatility * jnp.ones_like(risk), risk)
@@ -96,6 +95,12 @@ class VolatilityTarget(AbstractWrapper):
         # Holdings that seem to have no risk cannot be scaled, but a rule that is all in cash stays there.
         riskless = (risk**2 <= negligible(risk.dtype) * average_variance(moments) * (weights @ weights)) & weights.any()
         return Allocation(scale * weights, first_failure(status, fail_if(riskless, Status.SINGULAR)))
+
+
+def _fully_invested(weights: Vector) -> Vector:
+    """The inner rule's own weights, if they summed to 1. A nearly neutral portfolio's scale cannot be told."""
+    net_long = weights.sum() > 0.01 * jnp.abs(weights).sum()
+    return weights / jnp.where(net_long, weights.sum(), 1)
 
 
 def _refuse_what_scaling_breaks(constraints: Constraints) -> None:

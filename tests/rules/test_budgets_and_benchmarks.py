@@ -39,7 +39,11 @@ def test_closed_forms_for_every_budget(x64, returns, name, first, relative):
         rule = getattr(mc, name)(*first, budget=budget, benchmark=benchmark)
         assert rule.matrix_free
         mandate = mandate_of(mean, cov, *first, budget=rule.constraints.budget, benchmark=benchmark)
-        np.testing.assert_allclose(rule(mc.Moments.of(mean, cov)).weights, Statement(name, mandate).best(), atol=1e-6)
+        statement, weights = Statement(name, mandate), np.asarray(rule(mc.Moments.of(mean, cov)).weights)
+        best = statement.best()
+        # On a curved limit, a conic solver's weights have half the digits of its objective.
+        np.testing.assert_allclose(weights, best, atol=1e-5 if name == "TargetRisk" else 1e-6)
+        assert statement.scored(weights) == pytest.approx((statement.scored(best)[0], 0), abs=1e-9)
 
 
 def test_cash_gives_the_textbook_weights(x64, returns):
@@ -58,6 +62,7 @@ def test_one_asset_and_cash(x64):
     assert mc.TargetRisk(0.1, budget=(0.6, 1))(moments).status == Status.INFEASIBLE
 
 
+@pytest.mark.slow
 def test_the_best_information_ratio_is_taken_as_far_as_the_limits_allow(x64, returns):
     mean, cov, index = returns.mean().to_numpy(), returns.cov().to_numpy(), np.full(5, 0.2)
     tilt = np.linalg.solve(cov, mean - np.linalg.solve(cov, mean).sum() / np.linalg.inv(cov).sum())
@@ -123,6 +128,7 @@ def test_a_cap_holds_in_a_backtest_and_through_a_blend(returns):
     assert np.isclose(trades, 0.05).mean() > 0.5
 
 
+@pytest.mark.slow
 def test_dated_limits_apply_on_their_dates(returns):
     def dated(early, late):
         return mc.Dated(pd.DataFrame([early, late], returns.index[[0, 59]]))

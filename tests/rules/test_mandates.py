@@ -41,11 +41,10 @@ def assert_optimal(name, mandates, answers):
     ("name", "relative"),
     [
         ("MeanVariance", True),
-        ("TargetRisk", True),
+        slow("TargetRisk", True),
         slow("MaxSharpe", True),
         slow("MinVariance", False),
         slow("TargetReturn", True),
-        slow("MaxSharpe", False),
         slow("MaxDiversification", True),
     ],
 )

@@ -50,12 +50,14 @@ def test_every_kind_of_constraint_at_once(x64, name, n_assets):
     assert_optimal(name, cases, solver(name)(stacked(cases)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "plain"), [("MinVariance", True), ("MeanVariance", False)])
 def test_many_assets(x64, name, plain):
     cases = [draw(name, 48, seed, plain=plain) for seed in range(60)]
     assert_optimal(name, cases, solver(name, plain)(stacked(cases)))
 
 
+@pytest.mark.slow
 def test_the_engines_batching(x64):
     cases = [draw("MeanVariance", 6, seed) for seed in range(64)]
     answers = jax.jit(in_lanes(lambda case: allocation("MeanVariance", case)))(stacked(cases))
@@ -85,6 +87,7 @@ def test_a_target_at_or_past_the_highest_mean(x64, beyond, expected):
     np.testing.assert_array_equal(np.isnan(weights), expected != Status.OK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["MeanVariance", "MaxSharpe"])
 def test_gradients_match_finite_differences(x64, name):
     rng = np.random.default_rng(0)

@@ -59,6 +59,7 @@ def test_a_penalised_rule_sees_its_own_holdings_under_a_volatility_target(x64, m
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize("name", ["budgets", "diversification", "target"])
 def test_the_industries_against_skfolio(shared_table, name):
     skfolio = pytest.importorskip("skfolio.optimization")
@@ -75,4 +76,8 @@ def test_the_industries_against_skfolio(shared_table, name):
     }[name]
     windows = np.stack([returns[start : start + 120] for start in (0, 180, 360, 540)])
     for window, weights in zip(windows, mc.allocate(windows, mc.Strategy(rule)), strict=True):
-        np.testing.assert_allclose(weights, peer.set_params(solver_params=TIGHT).fit(window).weights_, atol=1e-6)
+        expected = peer.set_params(solver_params=TIGHT).fit(window).weights_
+        # On a curved limit, a conic solver's weights have half the digits of its objective.
+        np.testing.assert_allclose(weights, expected, atol=1e-5 if name == "target" else 1e-6)
+        if name == "target":
+            assert window.mean(axis=0) @ weights == pytest.approx(window.mean(axis=0) @ expected, rel=1e-8)
