@@ -2,16 +2,18 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mcalloc.core.arrays import Matrix, Returns, Vector, computed_once
+from mcalloc.core.arrays import Flag, Matrix, Returns, Vector, computed_once
 from mcalloc.core.rng import Bartlett, Rng
 from mcalloc.core.settings import mean_and_cov, whole_number
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.moments import Moments
-from mcalloc.linalg import Dense, cholesky
+from mcalloc.linalg import CovarianceForm, Dense, cholesky
+from mcalloc.linalg.factored import Factored
 from mcalloc.markets.built_in import AbstractStillMarket, fitting
 from mcalloc.markets.world import DECISIONS, ROWS, Count, Samples, StillWorld, normal_rows
 from mcalloc.sample import Sample
@@ -22,9 +24,13 @@ class GaussianWorld(StillWorld):
     mean: Vector
     cov: Matrix
     root: Matrix  # R'R = cov
+    triangular: bool = eqx.field(static=True, default=False)  # whether R is upper triangular
 
     def rows(self, rng: Rng, first: Count, count: int, state: Any) -> tuple[Returns, Any]:
         return self.mean[None, :] + normal_rows(rng, first, count, len(self.mean)) @ self.root, state
+
+    def covariance_from(self, factor: Matrix, deficient: Flag) -> CovarianceForm:
+        return Factored.of(factor, deficient) if self.triangular else Dense.of(factor @ factor.T, deficient=deficient)
 
     def samples(self, rng: Rng, plan: SamplePlan, largest: Count) -> Samples:
         """The mean is normal and the scatter is Wishart, so moments cost the same at any sample size."""
@@ -39,7 +45,7 @@ class GaussianWorld(StillWorld):
             count = jnp.asarray(n_obs, self.mean.dtype)
             roots, scale = bartlett.diagonal(count - 1)[None, :], lax.rsqrt(count)
             factor = jnp.where(roots > 0, off_diagonal + roots * self.root.T, 0) * scale
-            covariance = Dense.of(factor @ factor.T, deficient=count <= n_assets)
+            covariance = self.covariance_from(factor, count <= n_assets)
             return Sample(count, self.mean + shock * scale, covariance, rng=decisions), self.truth()
 
         return sample
@@ -92,4 +98,4 @@ class GaussianMarket(AbstractStillMarket):
         return f"Gaussian, with moments {self.origin}"
 
     def still_world(self) -> GaussianWorld:
-        return GaussianWorld(self._mean, self._cov, cholesky(self._cov).T)
+        return GaussianWorld(self._mean, self._cov, cholesky(self._cov).T, triangular=True)

@@ -45,18 +45,22 @@ class Independent(mc.AbstractMarket):
         return self.mean, self.cov
 
 
-def drawn(market, form, n_obs):
+def drawn(market, form, n_obs, largest=None):
     def draw(market, rng):
-        sample, truth = market.world(rng.fold(0)).samples(rng.fold(1), SamplePlan(form), jnp.int32(40))(n_obs)
+        sample, truth = market.world(rng.fold(0)).samples(rng.fold(1), SamplePlan(form), largest or jnp.int32(40))(
+            n_obs
+        )
         return sample.mean, sample.cov, truth.mean, truth.cov
 
     return jax.jit(draw)(market.canonical(len(market.assets)), rng_from(0))
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("form", [Form.KEPT_ROWS, Form.SUMS, Form.EXACT_ROWS])
-def test_the_truth_is_that_of_the_row_after_the_sample(form):
-    mean, cov, true_mean, true_cov = drawn(Clock(2.0), form, 11)
+@pytest.mark.parametrize(
+    ("form", "largest"), [(Form.KEPT_ROWS, None), (Form.SUMS, None), (Form.SUMS, 300), (Form.EXACT_ROWS, None)]
+)
+def test_the_truth_is_that_of_the_row_after_the_sample(form, largest):
+    mean, cov, true_mean, true_cov = drawn(Clock(2.0), form, 11, largest)
     np.testing.assert_allclose([mean[0], cov[0, 0], true_mean[0], true_cov[0, 0]], [10, 40, 22, 12])
 
 
