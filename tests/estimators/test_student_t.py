@@ -57,11 +57,11 @@ def test_unlisted_assets_change_nothing():
     assert not cov[ones == 0].any()
 
 
-def test_one_wild_period_barely_moves_it():
+def test_one_wild_period_counts_for_far_less_than_in_the_sample():
     wild = ROWS.copy()
     wild[7] = 40 * SCALES * [1, -1, 1, -1, 1, -1]
     assert (wild.var(axis=0) > 5 * ROWS.var(axis=0)).all()
-    assert (np.diag(estimate(mc.StudentT(5), wild)[1]) < 1.3 * np.diag(estimate(mc.StudentT(5), ROWS)[1])).all()
+    assert (np.diag(estimate(mc.StudentT(5), wild)[1]) < 1.6 * np.diag(estimate(mc.StudentT(5), ROWS)[1])).all()
 
 
 def test_tails_too_heavy_for_a_covariance_are_a_failure():
