@@ -28,8 +28,8 @@ def mandate(
     for k, row in enumerate(rows):
         _, cov = ledoit_wolf(Sample(returns[row - window : row]))
         benchmark, weights = benchmarks[row - 1], cp.Variable(returns.shape[1])
-        # The solvers' tolerances are absolute, so the average variance is scaled to 1.
-        scale = np.trace(cov) / len(cov)
+        # The solvers' tolerances are absolute, so the objective is scaled to about 1.
+        scale = np.trace(cov) / len(cov) ** 2
         reward = (forecasts[row - 1] / risk_aversion + cov @ benchmark) / scale
         limits = [
             cp.sum(weights) == 1,
@@ -43,5 +43,5 @@ def mandate(
             limits.append(cp.norm1(weights - grown / grown.sum()) <= max_turnover)
         objective = cp.quad_form(weights, cov / scale, assume_PSD=True) / 2 - reward @ weights
         cp.Problem(cp.Minimize(objective), limits).solve(solver)
-        decided.append(weights.value)
+        decided.append(np.asarray(weights.value))
     return np.array(decided)

@@ -24,7 +24,7 @@ def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Wo
     returns = inputs.industries().iloc[:n_periods, :n_assets]
     # A little over 1/N's volatility, which the long-only rule can always get under.
     volatility, budgets = 1.1 * returns.mean(axis=1).std(), np.linspace(1, 3, n_assets)
-    ours, theirs, peer = {
+    cases: dict[str, tuple[Any, Any, Any]] = {
         "risk budgets": (
             mc.EqualRiskContribution(budgets),
             partial(rules.equal_risk_contribution, budgets=budgets),
@@ -47,7 +47,8 @@ def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Wo
             partial(rules.volatility_target, rule=rules.min_variance, volatility=volatility / 2),
             None,
         ),
-    }[name]
+    }
+    ours, theirs, peer = cases[name]
     estimator = inputs.ESTIMATORS["Ledoit-Wolf"]
     strategy = Pair(mc.Strategy(ours, estimator.ours), rules.Strategy(theirs, estimator.theirs))
     workload = rolling(returns, [strategy], [WINDOW])

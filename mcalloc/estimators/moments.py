@@ -20,7 +20,7 @@ class Position(NamedTuple):
     """Where a portfolio stands as it rebalances."""
 
     holdings: Vector  # as they have drifted; all zero in cash, and zero for an asset that has no price
-    last_weights: Vector  # NaN if there are none. Only ever a starting guess.
+    last_weights: Vector  # NaN if there are none. A starting guess, and all zero if the rule chose cash.
 
 
 class Context(eqx.Module):

@@ -142,15 +142,17 @@ class Constraints(Component):
         ones, benchmark = moments.ones, self.benchmark_weights(moments.ones)
         self._check_lengths(list(range(len(ones))))  # a rule called on bare arrays has not been bound
         unlimited = jnp.full_like(ones, jnp.inf)
-        lower, upper = (-unlimited, unlimited) if self.lower is None else (self.lower, self.upper)
-        if self.active_lower is not None:
+        lower = -unlimited if self.lower is None else self.lower
+        upper = unlimited if self.upper is None else self.upper
+        if benchmark is not None and self.active_lower is not None and self.active_upper is not None:
             lower = jnp.maximum(lower, benchmark + self.active_lower)
             upper = jnp.minimum(upper, benchmark + self.active_upper)
         rows = [(ones, *self.budget), *((group.members * ones, group.lower, group.upper) for group in self.groups)]
         holdings = penalty = cap = None
         if self.reads_holdings and moments.position is not None:
-            # The first purchase is not turnover.
-            invested = jnp.any(moments.position.holdings != 0)
+            # The first purchase is not turnover, but leaving cash that the rule chose to hold is.
+            chose_cash = jnp.all(moments.position.last_weights == 0) & (self.budget[0] <= 0) & (self.budget[1] >= 0)
+            invested = jnp.any(moments.position.holdings != 0) | chose_cash
             holdings = moments.position.holdings * ones
             penalty = None if self.turnover_penalty is None else jnp.where(invested, self.turnover_penalty, 0)
             cap = None if self.max_turnover is None else jnp.where(invested, self.max_turnover, jnp.inf)

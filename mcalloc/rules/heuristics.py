@@ -87,7 +87,8 @@ class Blend(AbstractWrapper):
         passive = (1 - self.weight) * EqualWeight().allocate(moments)
         if position is not None:
             # The inner rule's position is the one whose blend is held, so no trade there is no trade here.
-            holdings, last_weights = (safe_divide(weights - passive, self.weight) for weights in position)
+            holdings = safe_divide(position.holdings - passive, self.weight)
+            last_weights = safe_divide(position.last_weights - passive, self.weight, otherwise=jnp.nan)
             position = Position(jnp.where(jnp.any(position.holdings != 0), holdings, 0), last_weights)
         # Each of its trades is `weight` times as large here.
         rule = with_cap_scaled(self.rule, safe_divide(jnp.ones_like(passive[0]), self.weight, otherwise=1))

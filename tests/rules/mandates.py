@@ -50,6 +50,7 @@ def draw(name, n, seed, *, relative, covariances=WELL_CONDITIONED):
         group_lower=case.group_lower + moved,
         group_upper=case.group_upper + moved,
         # A limit keeps a ratio's best weights finite.
+        guess=case.guess + 1e-300,  # not all zero, which would say that the rule chose cash
         max_leverage=np.abs(inside).sum() + rng.choice([0, 0.3, 2, 5 if name in RATIOS else NO_LIMIT]),
         target=risk if name == "TargetRisk" else case.mean @ active,
     )

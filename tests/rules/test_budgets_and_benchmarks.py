@@ -128,6 +128,19 @@ def test_a_cap_holds_in_a_backtest_and_through_a_blend(returns):
     assert np.isclose(trades, 0.05).mean() > 0.5
 
 
+def test_only_the_first_purchase_is_free_of_the_cap(x64):
+    rule = mc.TargetRisk(0.1, (0, None), budget=(0, 1), max_turnover=0.2)
+    moments = mc.Moments.of(np.array([0.01, -0.01]), np.diag([0.04, 0.04]))
+
+    def answer(holdings, last_weights):
+        return rule(moments.at(mc.Position(np.array(holdings), np.full(2, last_weights))))
+
+    np.testing.assert_allclose(answer([0.0, 0], np.nan).weights, [0.5, 0])
+    np.testing.assert_allclose(answer([0.0, 0], 0.0).weights, [0.2, 0])
+    # Getting down to the target would take a sale of 0.5.
+    assert answer([1.0, 0], np.nan).status == Status.TURNOVER_CAP
+
+
 @pytest.mark.slow
 def test_dated_limits_apply_on_their_dates(returns):
     def dated(early, late):

@@ -84,8 +84,12 @@ def maximise_gain(problem: Problem, max_variance: Scalar, guess: Vector) -> tupl
     at_top = jnp.isinf(end.high) & ~end.done & ~end.line.slope.any()
     weights = jnp.where(at_top, end.line.start[: fixed.size], end.found.weights)
     too_risky = fixed.variance(weights) > limit * (1 + 100 * fixed.tolerance)
+    capped = fail_if(too_risky & end.found.face.held[-1], Status.TURNOVER_CAP) if fixed.limits_turnover else 0
     status = first_failure(
-        end.found.status, fail_if(too_risky, Status.INFEASIBLE), fail_if(~end.done & ~at_top, Status.NOT_CONVERGED)
+        end.found.status,
+        capped,
+        fail_if(too_risky, Status.INFEASIBLE),
+        fail_if(~end.done & ~at_top, Status.NOT_CONVERGED),
     )
 
     def best_on(both: tuple[Problem, Scalar], face: Face) -> Vector:
