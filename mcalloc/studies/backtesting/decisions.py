@@ -32,8 +32,7 @@ from mcalloc.trading.schedule import ByDecision, Schedule
 from mcalloc.trading.walk import Book, Decisions, Walk
 
 MAX_COMPILATIONS = 200
-# Kernels are compiled in groups, so that old ones can be let go.
-_JOBS_AT_ONCE = 32
+_JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
 _RUN_LENGTH, _GRAM_RUN_LENGTH = 32, 128
 _RUNS_IN_LANES = 24
 # The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
@@ -104,13 +103,10 @@ def decide_all(
             "exact rows compiles for each length of window, and one without masks = True for each size of universe: "
             "use a rolling window, rebalance less often, or declare needs and masks"
         )
-    for batch in batches:
-        groups = list(batch.items())
-        for first in range(0, len(groups), _JOBS_AT_ONCE):
-            some = groups[first : first + _JOBS_AT_ONCE]
-            jobs = [_job(stretches, key[-1], panel, ledger) for key, stretches in some]
-            for (key, stretches), found in zip(some, engine.collect(jobs, "backtesting", meanwhile), strict=True):
-                _store(stretches, key[-1], *found)
+    for wave in itertools.chain.from_iterable(map(_waves, batches)):
+        jobs = [_job(stretches, key[-1], panel, ledger) for key, stretches in wave.items()]
+        for (key, stretches), found in zip(wave.items(), engine.collect(jobs, "backtesting", meanwhile), strict=True):
+            _store(stretches, key[-1], *found)
     return results
 
 
@@ -189,6 +185,19 @@ def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
         n_runs = -(-count // (layout.capacity * layout.lanes)) * layout.lanes
         batches[layout, structure, kinds, -(-count // n_runs)].append(stretch)
     return batches
+
+
+def _waves(batches: dict[Any, list[_Stretch]]) -> Iterator[dict[Any, list[_Stretch]]]:
+    """A few batches, or part of one, at a time, so that old kernels and padded results can be let go."""
+    wave, floats = collections.defaultdict(list), 0
+    for key, stretches in batches.items():
+        for stretch in stretches:
+            if floats > _FLOATS_AT_ONCE or (len(wave) == _JOBS_AT_ONCE and key not in wave):
+                yield wave
+                wave, floats = collections.defaultdict(list), 0
+            wave[key].append(stretch)
+            floats += -(-len(stretch.chosen) // key[-1]) * stretch.layout.capacity * stretch.layout.width
+    yield wave
 
 
 def _is_by_decision(value: Any) -> bool:
