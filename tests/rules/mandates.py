@@ -116,7 +116,8 @@ class Statement:
     def scored(self, weights):
         """The objective, and how far the weights are outside their limits."""
         w = self.cp.Constant(weights)
-        return float(self.objective(w).value), max(np.max(limit.violation()) for limit in self.limits(w))
+        violation = max((np.max(limit.violation()) for limit in self.limits(w)), default=0)
+        return float(self.objective(w).value), violation
 
     def solve(self, objective, limits):
         problem = self.cp.Problem(self.cp.Minimize(objective), limits)
