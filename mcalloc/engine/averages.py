@@ -2,14 +2,17 @@
 
 import functools
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mcalloc.engine.tally import Tally
+from mcalloc.errors import EstimationError
 
 # Quantiles, tails and paired errors are judged on this many draws, which places a median within 0.16% of the mass.
 DRAWS_JUDGED = 100_000
+_PILOT_ITEMS = 2_000
 _LEAST_DRAWS_FOR_TAILS = 100
 _INFINITE = "so heavy-tailed that the mean is infinite, whatever the draws average: read the quantiles"
 _NO_MEAN = "too heavy-tailed for a mean, which may be infinite: read the quantiles"
@@ -59,6 +62,34 @@ class Averages:
             each = self._draws[column] - self._draws[against[column]]
             errors[column] = np.std(each - each[0], ddof=1) / math.sqrt(self.tally.n_items)
         return gaps, errors
+
+
+def run_to(
+    goal: float, cap: int, run: Callable[..., list[Tally]], theory: Sequence[float], labels: Sequence[str]
+) -> Averages:
+    """Call `run(n_items, first=)`, which gives one tally, until each standard error is `goal` times its mean."""
+    (tally,) = run(min(_PILOT_ITEMS, cap), first=0)
+    while True:
+        averages = Averages(tally, theory)
+        errors = np.nan_to_num(averages.std_error)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            excess = np.where(errors > 0, errors / (goal * np.abs(averages.value)), 0)
+        # More draws cannot mend a failure, and do not make a heavy tail's standard error true.
+        excess[averages.heavy_tailed & (tally.n_items >= min(10 * _PILOT_ITEMS, cap))] = 0
+        if excess.max() <= 1:
+            for label, note in dict.fromkeys(zip(labels, averages.note, strict=True)):
+                if note:
+                    warnings.warn(f"rel_error cannot be met for {label}: {note}", stacklevel=4)
+            return averages
+        needed = tally.n_items * excess.max() ** 2
+        if tally.n_items >= cap or (needed > 4 * cap and not averages.heavy_tailed.any()):
+            raise EstimationError(
+                f"rel_error={goal:g} is out of reach for {labels[excess.argmax()]}: it needs about "
+                f"{needed:.1e} repetitions, and max_reps is {cap:,}. Raise either"
+            )
+        # The margin makes stopping depend little on the luck of the draws so far.
+        total = int(min(1.1 * needed, 10 * tally.n_items, cap))
+        tally += run(total - tally.n_items, first=tally.n_items)[0]
 
 
 def tail_index(draws: np.ndarray) -> tuple[float, float]:

@@ -46,7 +46,13 @@ class Group(eqx.Module):
 
 def structure_of(tree: Any) -> Hashable:
     leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((np.shape(x), np.result_type(x)) if _is_setting(x) else x for x in leaves)
+    return structure, tuple(map(_kind_of, leaves))
+
+
+def _kind_of(leaf: Any) -> Hashable:
+    if _is_setting(leaf):
+        return np.shape(leaf), getattr(leaf, "dtype", np.dtype(float))
+    return type(leaf), leaf if isinstance(leaf, Hashable) else id(leaf)
 
 
 def batches(

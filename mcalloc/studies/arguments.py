@@ -10,6 +10,8 @@ from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.engine import current_settings
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.io.frames import MAX_PERIODS
+from mcalloc.markets.base import AbstractMarket
 from mcalloc.strategy import Strategy
 
 MAX_REPETITIONS = 10**12
@@ -45,6 +47,17 @@ def as_list(values: Any, name: str) -> list[Any]:
     if not result:
         raise InputError(f"{name} is empty")
     return result
+
+
+def assets_of(market: Any) -> list[Hashable]:
+    return list(require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)").assets)
+
+
+def sample_sizes(n_obs: Any, market: AbstractMarket) -> list[int]:
+    sizes = [whole_number(size, "n_obs", least=2, most=MAX_PERIODS) for size in as_list(n_obs, "n_obs")]
+    for size in sizes:
+        market.require_size(size)
+    return sizes
 
 
 def rng_from(seed: Any, stream: int = 0) -> CounterRng:

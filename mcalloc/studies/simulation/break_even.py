@@ -1,5 +1,6 @@
 """How much history a strategy needs to beat a benchmark."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.core.settings import whole_number
-from mcalloc.engine import Progress
+from mcalloc.engine import Progress, tracing_once
 from mcalloc.engine.averages import Averages
 from mcalloc.errors import InputError
 from mcalloc.io.frames import MAX_PERIODS
@@ -17,10 +18,10 @@ from mcalloc.markets.base import AbstractMarket
 from mcalloc.metrics.utility import cost
 from mcalloc.sample.plan import Form
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import key_of, named_strategies, repetitions
+from mcalloc.studies.arguments import assets_of, key_of, named_strategies, repetitions, sample_sizes
 from mcalloc.studies.grid import with_axes
 from mcalloc.studies.result import Result
-from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment
 from mcalloc.studies.simulation.fit_error import plausible_markets
 
 _Z_95 = 1.96
@@ -82,10 +83,10 @@ def break_even(
     if not named:
         raise InputError("break_even needs a strategy beside the benchmark")
     most, n_reps = whole_number(max_obs, "max_obs", least=2, most=MAX_PERIODS), repetitions(n_reps)
-    grid = [*(_GRID_STEP**k for k in range(1, most.bit_length()) if _GRID_STEP**k < most), most]
+    market.require_size(most)
 
     def search(where: AbstractMarket, name: Hashable, count: int) -> tuple[list[float], str]:
-        return _search(Experiment.of(where, {name: named[name], benchmark: rival}, [metric], seed), grid, count)
+        return _search(Experiment.of(where, {name: named[name], benchmark: rival}, [metric], seed), most, count)
 
     def answer(name: Hashable) -> tuple[list[float], str]:
         sizes, note = search(market, name, n_reps)
@@ -102,7 +103,7 @@ def break_even(
         return [sizes[0], low, high], note
 
     rows = []
-    with Progress(len(named), "searching") as progress:
+    with Progress(len(named), "searching") as progress, tracing_once():
         for name in named:
             sizes, note = answer(name)
             rows.append((name, *sizes, note))
@@ -128,8 +129,19 @@ class _Gap(NamedTuple):
         return cls(gaps[0], np.nan_to_num(errors[0]))
 
 
-def _search(pair: Experiment, grid: list[int], n_reps: int) -> tuple[list[float], str]:
+def _search(pair: Experiment, most: int, n_reps: int) -> tuple[list[float], str]:
     """The break-even size and its interval, and a note if there is none."""
+
+    def allowed(n_obs: int) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(sample_sizes(n_obs, pair.market))
+        return False
+
+    doublings = [_GRID_STEP**k for k in range(1, most.bit_length()) if _GRID_STEP**k < most]
+    # A bootstrap refuses the sizes that it distorts, which are those just above N.
+    refused = [size for size in (*doublings, len(pair.market.assets) + 4) if size < most and not allowed(size)]
+    least = _bisect(allowed, max(refused), most) if refused else 2
+    grid = sorted({least, most, *(size for size in doublings if size > least)})
 
     def effort(n_obs: int, share: float) -> int:
         share *= min(1, _FULL_EFFORT_ROWS / n_obs) if pair.plan(n_obs).form != Form.WISHART else 1
@@ -164,6 +176,12 @@ def _search(pair: Experiment, grid: list[int], n_reps: int) -> tuple[list[float]
     if np.isnan(sizes[0]):
         note, reason = f"does not beat {[*pair.named][1]!r} within {grid[-1]:,} observations", gap(grid[-1]).reason
         return sizes, f"{note}: {reason}" if reason else note
+    if sizes[0] == least > 2:
+        return [
+            np.nan,
+            np.nan,
+            sizes[2],
+        ], f"ahead already at {least:,} observations, the fewest that this market allows"
     before = gap(max(int(sizes[0]) - 1, grid[0]))
     if before.fails_by_chance:
         note = f"fails in some samples of {sizes[0] - 1:,} observations, and may in longer ones"

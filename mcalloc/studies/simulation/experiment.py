@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -11,23 +10,20 @@ import numpy as np
 from mcalloc import engine
 from mcalloc.core.requirements import Needs, Requirements, requirements_of
 from mcalloc.core.rng import Rng
-from mcalloc.core.settings import require_kind, scalar_setting, whole_number
+from mcalloc.core.settings import scalar_setting
 from mcalloc.core.status import Status
-from mcalloc.engine.averages import DRAWS_JUDGED, Averages
+from mcalloc.engine.averages import DRAWS_JUDGED, Averages, run_to
 from mcalloc.engine.groups import batches, structure_of
-from mcalloc.errors import EstimationError, InputError
-from mcalloc.io.frames import MAX_PERIODS
+from mcalloc.errors import InputError
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.metrics.base import AbstractMetric
 from mcalloc.metrics.tails import tail_of_metric, tail_of_weights
-from mcalloc.sample import rows_per_chunk
 from mcalloc.sample.plan import Form, SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
-from mcalloc.studies.arguments import as_list, named_strategies, repetitions, rng_from
+from mcalloc.studies.arguments import assets_of, named_strategies, repetitions, rng_from, sample_sizes
 from mcalloc.studies.simulation.trial import Trial
 
 DEFAULT_REPETITIONS = 20_000
-_PILOT_REPETITIONS = 2_000
 # Limits on what one trial does. Places that it leaves unused still cost a little.
 _MOST_SIZES, _MOST_RESULTS = 6, 36
 # Beyond this many samples, a kernel without idle slots repays its compilation.
@@ -81,23 +77,22 @@ class Experiment:
         self, n_obs: Any, n_reps: Any, rel_error: Any = None, max_reps: Any = None, keep_draws: int | None = None
     ) -> dict[int, Averages]:
         """By sample size, with a column for each strategy and figure."""
-        sizes = self.sizes(n_obs)
+        sizes = sample_sizes(n_obs, self.market)
         kept = min(self.draws_that_fit(len(sizes)), DRAWS_JUDGED) if keep_draws is None else keep_draws
         if rel_error is None:
             tallies = self.tallies(sizes, repetitions(DEFAULT_REPETITIONS if n_reps is None else n_reps), kept)
-            return {size: self._averages(tally, size) for size, tally in zip(sizes, tallies, strict=True)}
+            return {size: Averages(tally, self._tails(size)) for size, tally in zip(sizes, tallies, strict=True)}
         if n_reps is not None:
             raise InputError("pass n_reps or rel_error, not both (max_reps caps rel_error)")
         goal = scalar_setting(rel_error, "rel_error", above=0)
-        return dict(
-            zip(sizes, map(functools.partial(self._run_to, goal, repetitions(max_reps), kept), sizes), strict=True)
-        )
-
-    def sizes(self, n_obs: Any) -> list[int]:
-        sizes = [whole_number(size, "n_obs", least=2, most=MAX_PERIODS) for size in as_list(n_obs, "n_obs")]
-        for size in sizes:
-            self.market.require_size(size)
-        return sizes
+        cap, cells = repetitions(max_reps), {}
+        with engine.tracing_once():
+            for size in sizes:
+                labels = [f"{name!r} at n_obs={size}" for name in self.named for _ in range(self._width)]
+                cells[size] = run_to(
+                    goal, cap, functools.partial(self.tallies, [size], kept=kept), self._tails(size), labels
+                )
+        return cells
 
     def draws_that_fit(self, n_sizes: int) -> int:
         return max(_MOST_DRAWS // (n_sizes * len(self.named) * self._width), _LEAST_DRAWS)
@@ -114,15 +109,13 @@ class Experiment:
         tallies = [engine.Tally.side_by_side(*zip(*each, strict=True)) for each in found.values()]
         for tally in tallies:
             if len(in_cash := np.flatnonzero(tally.had(Status.HOLDS_CASH))):
-                raise InputError(f"strategy {self._name(in_cash[0])!r}: {Status.HOLDS_CASH.message}", option="cash")
+                name = list(self.named)[in_cash[0] // self._width]
+                raise InputError(f"strategy {name!r}: {Status.HOLDS_CASH.message}", option="cash")
         return tallies
 
     @property
     def _width(self) -> int:
         return sum(metric.size for metric in self.metrics)
-
-    def _name(self, column: int) -> Hashable:
-        return list(self.named)[column // self._width]
 
     def _jobs(self, sizes: list[int], n_reps: int, first: int) -> Iterator[tuple[engine.Job, np.ndarray, Any]]:
         """Each job, its columns in use, and the sizes and columns of the result that they fill."""
@@ -131,71 +124,29 @@ class Experiment:
             chosen = (k for k, key in enumerate(self._structures) if (self._needs[key] == Needs.ROWS) == exact)
             numbered = {k: self._strategies[k] for k in chosen}
             form = self.plan(max(sizes), exact=exact).form
-            if exact:
-                floats = settings.n_threads * max(sizes) * n_assets * 4 * min(_most_lanes(max(sizes) * n_assets), 256)
-                engine.require_memory(floats, "exact rows", "use fewer observations, or Needs.AVERAGES")
             context = structure_of((self._market, self.metrics)), form, max(sizes) * exact, settings
             for groups, slots in batches(numbered, self._structures, context, reuse=n_reps * len(sizes) <= _LONG_RUN):
                 n_columns = width * sum(group.capacity for group in groups)
                 shares = form in (Form.WISHART, Form.KEPT_ROWS)
                 together = int(np.clip(_MOST_RESULTS // n_columns, 1, _MOST_SIZES)) if shares else 1
-                columns, places = (
-                    np.add.outer(width * np.array([*x]), range(width)).ravel() for x in (slots.values(), slots)
-                )
+                columns = np.array([width * slot + k for slot in slots.values() for k in range(width)])
+                places = np.array([width * number + k for number in slots for k in range(width)])
                 for start in range(0, len(sizes), together):
                     some = sizes[start : start + together]
-                    plan, rows = (
-                        self.plan(max(some if exact else sizes), exact=exact),
-                        sum(some) * (form != Form.WISHART),
+                    plan = self.plan(max(some if exact else sizes), exact=exact)
+                    trial = Trial(
+                        self._market,
+                        groups,
+                        self.metrics,
+                        self.rng,
+                        np.int32(some + [0] * (together - len(some))),
+                        plan,
                     )
-                    padded = np.pad(np.array(some, np.int32), (0, together - len(some)))
-                    job = engine.Job(
-                        Trial(self._market, groups, self.metrics, self.rng, padded, plan),
-                        n_reps,
-                        n_assets,
-                        work=(n_assets + 10) ** 2 * (rows + len(some) * n_assets) * (1 + len(columns)),
-                        item_size=2 * together * n_columns,
-                        first=first,
-                        most_lanes=2**30 if settings.gpu_layout else _most_lanes(rows * n_assets),
-                        scratch=n_assets * (plan.n_rows or rows_per_chunk(n_assets) * (rows > 0)),
-                    )
-                    yield job, columns, (some, places)
+                    yield trial.job(n_assets, n_reps, first, len(columns)), columns, (some, places)
 
-    def _averages(self, tally: engine.Tally, n_obs: int) -> Averages:
+    def _tails(self, n_obs: int) -> list[float]:
         n_assets, gaussian = self._n_assets, self.market.gaussian
         tails = [tail_of_weights(strategy, n_assets, n_obs, gaussian=gaussian) for strategy in self.named.values()]
         if not self.market.fixed or self.market.moving:  # the truth has tails of its own, which can only add to these
             tails = [tail if tail <= 2 else np.nan for tail in tails]
-        return Averages(tally, [tail_of_metric(m, tail) for tail in tails for m in self.metrics for _ in range(m.size)])
-
-    def _run_to(self, goal: float, cap: int, kept: int, n_obs: int) -> Averages:
-        (tally,) = self.tallies([n_obs], min(_PILOT_REPETITIONS, cap), kept)
-        while True:
-            averages = self._averages(tally, n_obs)
-            errors = np.nan_to_num(averages.std_error)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                excess = np.where(errors > 0, errors / (goal * np.abs(averages.value)), 0)
-            # More draws cannot mend a failure, and do not make a heavy tail's standard error true.
-            excess[averages.heavy_tailed & (tally.n_items >= min(10 * _PILOT_REPETITIONS, cap))] = 0
-            if excess.max() <= 1:
-                for name, note in dict.fromkeys((self._name(k), note) for k, note in enumerate(averages.note) if note):
-                    warnings.warn(f"rel_error cannot be met for {name!r} at n_obs={n_obs}: {note}", stacklevel=4)
-                return averages
-            needed = tally.n_items * excess.max() ** 2
-            if tally.n_items >= cap or (needed > 4 * cap and not averages.heavy_tailed.any()):
-                raise EstimationError(
-                    f"rel_error={goal:g} is out of reach for {self._name(excess.argmax())!r} at n_obs={n_obs}: it "
-                    f"needs about {needed:.1e} repetitions, and max_reps is {cap:,}. Raise either"
-                )
-            # The margin makes stopping depend little on the luck of the draws so far.
-            total = int(min(1.1 * needed, 10 * tally.n_items, cap))
-            tally += self.tallies([n_obs], total - tally.n_items, kept, first=tally.n_items)[0]
-
-
-def assets_of(market: Any) -> list[Hashable]:
-    return require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)").assets
-
-
-def _most_lanes(n_returns: int) -> int:
-    """Ctrl-C waits for a block of repetitions, so long samples go in small ones. Each step here is another kernel."""
-    return 2**30 if n_returns <= 10**6 else 8 if n_returns <= 10**7 else 1
+        return [tail_of_metric(each, tail) for tail in tails for each in self.metrics for _ in range(each.size)]

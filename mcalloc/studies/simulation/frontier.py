@@ -14,9 +14,9 @@ from mcalloc.rules.heuristics import EqualWeight
 from mcalloc.rules.optimisers import TargetReturn
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import as_list
+from mcalloc.studies.arguments import as_list, assets_of
 from mcalloc.studies.result import Result
-from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment
 
 
 def frontier_targets(targets: Any, mean: Any) -> np.ndarray:

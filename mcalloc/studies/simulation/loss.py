@@ -6,8 +6,8 @@ from mcalloc.markets.base import AbstractMarket
 from mcalloc.metrics import frobenius_loss, min_variance_loss, stein_loss
 from mcalloc.rules.heuristics import EqualWeight
 from mcalloc.strategy import Strategy
-from mcalloc.studies.arguments import key_of, named_estimators
-from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
+from mcalloc.studies.arguments import assets_of, key_of, named_estimators
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment
 from mcalloc.studies.simulation.simulate import Simulation
 
 LOSSES = {

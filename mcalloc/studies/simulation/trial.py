@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from mcalloc import engine
@@ -14,8 +15,8 @@ from mcalloc.core.rng import Rng
 from mcalloc.engine.groups import Group
 from mcalloc.estimators.moments import Moments
 from mcalloc.metrics.base import AbstractMetric, Outcome
-from mcalloc.sample import Sample
-from mcalloc.sample.plan import SamplePlan
+from mcalloc.sample import Sample, rows_per_chunk
+from mcalloc.sample.plan import Form, SamplePlan
 from mcalloc.strategy import Strategy
 
 
@@ -28,6 +29,22 @@ class Trial(engine.Task):
     rng: Rng
     sizes: Parameter  # padded with zeros
     plan: SamplePlan = eqx.field(static=True)
+
+    def job(self, n_assets: int, n_reps: int, first: int, columns_in_use: int) -> engine.Job:
+        settings, n_sizes = engine.current_settings(), np.count_nonzero(self.sizes)
+        n_rows = 0 if self.plan.form == Form.WISHART else int(self.sizes.sum())
+        n_columns = sum(group.capacity for group in self.groups) * sum(metric.size for metric in self.metrics)
+        # Ctrl-C waits for a block of repetitions, and a block that is mostly spare is a waste, so long samples go
+        # in small blocks. Each step here is another kernel.
+        load = n_rows * n_assets * (10 if self.market.moving else 1)
+        lanes = 2**30 if settings.gpu_layout or load <= (1e6 if n_reps > 64 else 1e5) else 8 if load <= 1e7 else 1
+        if self.plan.n_rows:
+            floats = settings.n_threads * 2 * min(lanes, 64) * n_rows * n_assets
+            engine.require_memory(floats, "exact rows", "use fewer observations, or Needs.AVERAGES")
+        work = (n_assets + 10) ** 2 * (n_rows + n_sizes * n_assets) * (1 + columns_in_use)
+        scratch = n_assets * (self.plan.n_rows or (rows_per_chunk(n_assets) if n_rows else 0))
+        item_size = 2 * len(self.sizes) * n_columns
+        return engine.Job(self, n_reps, n_assets, work, item_size, first=first, most_lanes=lanes, scratch=scratch)
 
     def start(self) -> Any:
         def setting(rng: Rng) -> tuple[Any, Any]:

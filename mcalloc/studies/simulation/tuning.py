@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcalloc import engine
 from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.markets.base import AbstractMarket
@@ -13,10 +14,10 @@ from mcalloc.metrics.gradient import CostAndGradient, settings_of, with_settings
 from mcalloc.metrics.utility import cost
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import as_list, repetitions, rng_from
+from mcalloc.studies.arguments import as_list, assets_of, repetitions, rng_from, sample_sizes
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.cost import COST_LABEL, OpportunityCost
-from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment, assets_of
+from mcalloc.studies.simulation.experiment import DEFAULT_REPETITIONS, Experiment
 
 _SHARES = ("intensity", "weight")  # searched from 0 to 1
 _STRENGTHS = ("mean_strength", "cov_strength", "halflife")  # searched on a log scale
@@ -61,6 +62,7 @@ class Tuning(Result):
         return charts.intervals(table, "strategy", "cost", "low", "high", ax, axis_label=COST_LABEL)
 
 
+@engine.tracing_once()
 def tune(
     market: AbstractMarket,
     strategy: Strategy,
@@ -96,7 +98,7 @@ def tune(
         )
     # The paths are those of the strategy as it was given.
     search, worst = Experiment.of(market, strategy, [metric], seed, canonical=False), None
-    sizes = search.sizes(n_obs)
+    sizes = sample_sizes(n_obs, market)
     is_share = np.array([path.endswith(_SHARES) for path in paths])
     # An inverse Wishart is proper only above N − 1.
     offset = np.array([(len(assets) - 1) * path.endswith("cov_strength") for path in paths])

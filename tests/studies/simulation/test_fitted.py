@@ -81,3 +81,22 @@ def test_an_infinite_cost_has_no_break_even(market):
 def test_a_half_life_is_not_tuned_where_the_truth_stands_still(market):
     with pytest.raises(mc.InputError, match=r"does not move.*GarchMarket"):
         mc.tune(market, mc.Strategy(mc.MinVariance(), mc.Exponential(63)), 250, 3)
+
+
+@pytest.mark.slow
+def test_break_even_keeps_to_the_sizes_that_a_bootstrap_allows():
+    market = mc.BootstrapMarket(np.random.default_rng(0).multivariate_normal(mean_with(2, 3), COV, 200), 1)
+    strategies = {"optimised": mc.Strategy(mc.MeanVariance(3)), "1/N": mc.Strategy(mc.EqualWeight())}
+    row = mc.break_even(market, strategies, "1/N", 3, max_obs=250, n_reps=400).summary().iloc[0]
+    assert np.isnan(row["n_obs"])
+    assert row["low"] < row["high"] < 250
+    assert "the fewest that this market allows" in row["note"]
+
+
+@pytest.mark.slow
+def test_a_short_half_life_wins_on_a_garch_market_of_daily_sectors(shared_table):
+    prices = shared_table("sector_etf_daily_prices.csv", index_col=0, parse_dates=True).drop(columns="SPY")
+    market = mc.GarchMarket.fit(prices.pct_change().dropna())
+    result = mc.tune(market, mc.Strategy(mc.MinVariance(), mc.Exponential(250)), 250, 50, n_reps=1000)
+    assert 5 < result.strategy.estimator.halflife < 63
+    assert result.gain > 3 * result.gain_std_error
