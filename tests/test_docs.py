@@ -44,7 +44,7 @@ def test_pages_run(page):
     [
         ("choose_a_strategy.py", r"(?s)tied_with_best.*Largest weights today"),
         ("mandate.py", r"(?s)information_ratio.*Turnover 1?\d\.\d%.*risk_contribution"),
-        ("own_question.py", r"(?s)shortfall.*Least shortfall at 24 periods: a=0\.[2-9]"),
+        ("own_question.py", r"(?s)shortfall.*Least shortfall at 120 periods: a=0\.[6-8]"),
         ("own_estimator.py", r"winsorised +60 +-?\d"),
         ("regimes.py", r"(?s)long-run volatility.*half-life 10"),
         ("differentiate.py", r"intensity 0\.5 -> 0\.[01].*float32"),

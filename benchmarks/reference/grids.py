@@ -1,19 +1,18 @@
 """A grid of shrinkage intensities, as a careful NumPy user would simulate it."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
 from benchmarks.reference.studies import Average
 
 
-def shrunk_min_variance(cov: np.ndarray, intensities: Sequence[float], n_obs: int, n_reps: int) -> Average:
+def shrunk_min_variance(cov: np.ndarray, intensities: np.ndarray, n_obs: int, n_reps: int) -> Average:
     """The true variance of minimum variance at each intensity.
 
     The scatter is drawn by Bartlett's method, and one eigendecomposition of it serves the whole grid.
     """
     rng, n, root = np.random.default_rng(0), len(cov), np.linalg.cholesky(cov / n_obs)
-    shares, variances = np.asarray(intensities)[:, None], []
+    shares, variances = intensities[:, None], []
     batch = max(2**17 // (n * max(n, len(shares))), 1)
     for start in range(0, n_reps, batch):
         count = min(batch, n_reps - start)

@@ -58,7 +58,7 @@ class Averages:
     def differences(self, against: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean less that of the column it is set against, and the standard error of the paired gap."""
         gaps, errors = self.value - self.value[list(against)], np.full(len(self.value), np.nan)
-        for column in np.flatnonzero(~np.isnan(gaps) & (self._draws.shape[1] > 1)):
+        for column in np.flatnonzero(~np.isnan(gaps) & (self._draws.shape[1] > 1)).tolist():
             each = self._draws[column] - self._draws[against[column]]
             errors[column] = np.std(each - each[0], ddof=1) / math.sqrt(self.tally.n_items)
         return gaps, errors
@@ -84,7 +84,7 @@ def run_to(
         needed = tally.n_items * excess.max() ** 2
         if tally.n_items >= cap or (needed > 4 * cap and not averages.heavy_tailed.any()):
             raise EstimationError(
-                f"rel_error={goal:g} is out of reach for {labels[excess.argmax()]}: it needs about "
+                f"rel_error={goal:g} is out of reach for {labels[int(excess.argmax())]}: it needs about "
                 f"{needed:.1e} repetitions, and max_reps is {cap:,}. Raise either"
             )
         # The margin makes stopping depend little on the luck of the draws so far.
@@ -95,12 +95,13 @@ def run_to(
 def tail_index(draws: np.ndarray) -> tuple[float, float]:
     """Hill's estimate of α in P(|x| > t) ∝ t^−α, from the largest √n draws, and its relative error."""
     sizes = np.abs(_successes(draws))
-    if len(sizes) < _LEAST_DRAWS_FOR_TAILS:
+    # A figure that is mostly zero, such as a shortfall, is judged on the rest.
+    if (n_positive := np.count_nonzero(sizes)) < _LEAST_DRAWS_FOR_TAILS:
         return math.inf, 0.0
-    count = math.isqrt(len(sizes))
+    count = math.isqrt(n_positive)
     sizes.partition(-count - 1)
     threshold, largest = sizes[-count - 1], sizes[-count:]
-    excess = np.log(largest / threshold).mean() if threshold > 0 else 0
+    excess = np.log(largest / threshold).mean()
     return (1 / excess if excess > 0 else math.inf), count**-0.5
 
 

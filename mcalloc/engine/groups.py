@@ -24,7 +24,7 @@ _recent: collections.deque[tuple[Hashable, Layout]] = collections.deque(maxlen=6
 
 class Group(eqx.Module):
     stack: Any  # a block, whose settings have a leading axis unless the capacity is one
-    count: Parameter | None  # None if the kernel has room for one block in all
+    count: Parameter  # None if the kernel has room for one block in all
     capacity: int = eqx.field(static=True)
 
     def map(self, function: Callable[[Any, Any], Any], stacked: Any = None) -> Any:
@@ -49,7 +49,7 @@ def structure_of(tree: Any) -> Hashable:
     return structure, tuple(map(_kind_of, leaves))
 
 
-def _kind_of(leaf: Any) -> Hashable:
+def _kind_of(leaf: Any) -> tuple[Any, Any]:
     if _is_setting(leaf):
         return np.shape(leaf), getattr(leaf, "dtype", np.dtype(float))
     return type(leaf), leaf if isinstance(leaf, Hashable) else id(leaf)

@@ -43,7 +43,7 @@ class AbstractMetric(Component):
     # Whether it runs the strategy's rule on the truth, which has no rows.
     reruns_rule: ClassVar[bool] = False
     # It grows as this power of the weights, so its tail index is theirs over this. 0 if it is bounded.
-    degree: eqx.AbstractVar[float | None]
+    degree: ClassVar[float | None] = None
 
     @property
     def size(self) -> int:
@@ -77,7 +77,11 @@ class Function(AbstractDecisionMetric):
     """A plain function, which fails where the decision does."""
 
     function: Callable[[Decision, Moments], Any]
-    degree: float | None = eqx.field(static=True, default=None)
+    known_degree: float | None = eqx.field(static=True, default=None)
+
+    @property
+    def degree(self) -> float | None:  # type: ignore[override]
+        return self.known_degree
 
     def of(self, decision: Decision, truth: Moments, reference: None) -> tuple[Array, Array]:
         value = self.function(decision, truth)

@@ -1,7 +1,5 @@
 """How far a decision's covariance S is from the true Σ. These do not fail when only the rule does."""
 
-from typing import ClassVar
-
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -16,8 +14,6 @@ from mcalloc.strategy import Decision
 class FrobeniusLoss(AbstractDecisionMetric):
     """‖S − Σ‖² / ‖Σ‖², which a singular S has too."""
 
-    degree: ClassVar[None] = None
-
     def reference(self, truth: Moments) -> Scalar:
         return truth.covariance.squared_norm()
 
@@ -27,8 +23,6 @@ class FrobeniusLoss(AbstractDecisionMetric):
 
 class SteinLoss(AbstractDecisionMetric):
     """tr(SΣ⁻¹) − log det(SΣ⁻¹) − N."""
-
-    degree: ClassVar[None] = None
 
     def reference(self, truth: Moments) -> tuple[Matrix, Vector]:
         return solve_with_pivots(truth.cov, jnp.eye(len(truth.mean), dtype=truth.mean.dtype))
@@ -40,8 +34,6 @@ class SteinLoss(AbstractDecisionMetric):
 
 class MinVarianceLoss(AbstractDecisionMetric):
     """The true variance of the minimum-variance portfolio of S, over the least possible."""
-
-    degree: ClassVar[None] = None
 
     def reference(self, truth: Moments) -> Scalar:
         return truth.covariance.solve(truth.ones).sum()

@@ -1,7 +1,5 @@
 """Points on the efficient frontier that is true, the one that an estimate claims, and the one that it delivers."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -27,8 +25,6 @@ def volatilities(weights: Array, moments: Moments) -> Array:
 class Frontiers(AbstractMetric):
     rule: TargetReturn
     targets: Parameter
-
-    degree: ClassVar[None] = None
 
     @property
     def size(self) -> int:

@@ -1,6 +1,6 @@
 """The cost's derivatives in a strategy's settings, which are named by paths such as "estimator.intensity"."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -20,8 +20,6 @@ class CostAndGradient(AbstractMetric):
     cost: Cost
     values: Parameter
     paths: tuple[str, ...] = eqx.field(static=True)
-
-    degree: ClassVar[None] = None
 
     @property
     def size(self) -> int:

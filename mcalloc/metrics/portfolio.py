@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -16,7 +16,7 @@ from mcalloc.strategy import Decision, Strategy
 
 
 def _of_degree(degree: float) -> Callable[[Any], Function]:
-    return functools.partial(Function, degree=degree)
+    return functools.partial(Function, known_degree=degree)
 
 
 @_of_degree(1)
@@ -53,7 +53,7 @@ class WeightDistance(AbstractMetric):
     """Σ|w − w*|, where w* is what the same rule holds on the truth."""
 
     reruns_rule = True
-    degree: ClassVar[float] = 1
+    degree = 1
 
     def own_reference(self, strategy: Strategy, truth: Moments) -> Allocation:
         return strategy.rule.checked_allocate(as_estimate(truth))

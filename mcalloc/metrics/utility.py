@@ -1,7 +1,7 @@
 """Certainty equivalents, and what is lost against an investor who knows the truth."""
 
 import dataclasses
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ SOURCES = ("rule", "mean", "covariance", "interaction", "total")
 class CertaintyEquivalent(AbstractDecisionMetric):
     risk_aversion: Parameter
 
-    degree: ClassVar[float] = 2
+    degree = 2
 
     def of(self, decision: Decision, truth: Moments, reference: None) -> tuple[Array, Array]:
         return truth.certainty_equivalent(decision.weights, self.risk_aversion), decision.status
@@ -38,7 +38,7 @@ class Cost(AbstractDecisionMetric):
     cash: bool = eqx.field(static=True)
     ideal: Ideal = eqx.field(static=True)
 
-    degree: ClassVar[float] = 2
+    degree = 2
 
     def reference(self, truth: Moments) -> Scalar:
         if self.cash:
@@ -80,7 +80,6 @@ class CostBySource(AbstractMetric):
     cost: Cost
 
     reruns_rule = True
-    degree: ClassVar[None] = None
 
     @property
     def size(self) -> int:

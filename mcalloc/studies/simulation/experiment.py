@@ -134,14 +134,8 @@ class Experiment:
                 for start in range(0, len(sizes), together):
                     some = sizes[start : start + together]
                     plan = self.plan(max(some if exact else sizes), exact=exact)
-                    trial = Trial(
-                        self._market,
-                        groups,
-                        self.metrics,
-                        self.rng,
-                        np.int32(some + [0] * (together - len(some))),
-                        plan,
-                    )
+                    padded = np.array(some + [0] * (together - len(some)), np.int32)
+                    trial = Trial(self._market, groups, self.metrics, self.rng, padded, plan)
                     yield trial.job(n_assets, n_reps, first, len(columns)), columns, (some, places)
 
     def _tails(self, n_obs: int) -> list[float]:

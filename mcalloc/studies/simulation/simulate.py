@@ -87,7 +87,7 @@ class Simulation(Result):
             label += " (median where no mean exists)"
         axes = axes_of(self._names)
         if axes and x != "n_obs":
-            x = key_of(x or axes[0], [*axes, "n_obs"], "x")  # type: ignore[assignment]
+            x = str(key_of(x or axes[0], [*axes, "n_obs"], "x"))
             return charts.against_axis(table, x, value, [*axes, "n_obs"], by, ax, error="std_error", label=label)
         key_of(x or "n_obs", ["n_obs"], "x")
         return charts.lines(

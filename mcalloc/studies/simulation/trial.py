@@ -31,7 +31,7 @@ class Trial(engine.Task):
     plan: SamplePlan = eqx.field(static=True)
 
     def job(self, n_assets: int, n_reps: int, first: int, columns_in_use: int) -> engine.Job:
-        settings, n_sizes = engine.current_settings(), np.count_nonzero(self.sizes)
+        settings, n_sizes = engine.current_settings(), int(np.count_nonzero(self.sizes))
         n_rows = 0 if self.plan.form == Form.WISHART else int(self.sizes.sum())
         n_columns = sum(group.capacity for group in self.groups) * sum(metric.size for metric in self.metrics)
         # Ctrl-C waits for a block of repetitions, and a block that is mostly spare is a waste, so long samples go

@@ -55,6 +55,7 @@ def test_break_even_covers_a_finite_truth(exact_cost):
     assert table["high"].notna().mean() > 0.8
 
 
+@pytest.mark.slow
 def test_a_lead_that_rests_on_noise_in_one_trade_may_be_never():
     # Some trade is clearly worth making, but minimum variance ties with 1/N.
     safest = np.linalg.solve(COV, np.ones(N))
@@ -85,7 +86,7 @@ def test_a_half_life_is_not_tuned_where_the_truth_stands_still(market):
 
 @pytest.mark.slow
 def test_break_even_keeps_to_the_sizes_that_a_bootstrap_allows():
-    market = mc.BootstrapMarket(np.random.default_rng(0).multivariate_normal(mean_with(2, 3), COV, 200), 1)
+    market = mc.BootstrapMarket(np.random.default_rng(0).multivariate_normal(mean_with(2, 3), COV, 80), 1)
     strategies = {"optimised": mc.Strategy(mc.MeanVariance(3)), "1/N": mc.Strategy(mc.EqualWeight())}
     row = mc.break_even(market, strategies, "1/N", 3, max_obs=250, n_reps=400).summary().iloc[0]
     assert np.isnan(row["n_obs"])

@@ -7,6 +7,7 @@ import pytest
 import mcalloc as mc
 from mcalloc import engine
 from mcalloc.engine import jobs
+from mcalloc.engine.averages import tail_index
 
 
 def true_variance(decision, truth):
@@ -237,3 +238,23 @@ def test_bad_arguments_are_named(change, cause):
 def test_the_breakdown_refuses_a_rule_that_reads_rows():
     with pytest.raises(mc.InputError, match="strategy 'cautious': Worst reads the sample's rows"):
         mc.cost_breakdown(MARKET, {"cautious": mc.Strategy(Worst())}, 20, 2)
+
+
+def test_a_metric_that_is_mostly_zero_keeps_its_mean():
+    # Just over √n draws are positive, so the smallest of the largest √n is nearly zero.
+    draws = np.maximum(np.random.default_rng(0).normal(size=20_000) - 2.43, 0)
+    assert 141 < np.count_nonzero(draws) < 170
+    assert tail_index(draws)[0] > 2
+
+
+def test_a_metric_follows_the_values_that_it_closes_over():
+    def means():
+        return mc.simulate(MARKET, PLAIN["1/N"], 9, {"scaled": scaled}, 3).summary()["value"].item()
+
+    def scaled(decision, truth):
+        return factor * decision.weights.sum()
+
+    factor = 2.0
+    assert means() == 2
+    factor = 3.0
+    assert means() == 3
