@@ -3,11 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mcalloc as mc
 from mcalloc import engine
 from mcalloc.engine import jobs
 from mcalloc.engine.averages import tail_index
+from mcalloc.engine.kernels import Kernel
 
 
 def true_variance(decision, truth):
@@ -190,14 +192,16 @@ def test_the_gpu_layout_counts_rows(n_assets, n_obs, launched, monkeypatch):
     class Stop(Exception):
         pass
 
-    def stop(_):
+    def stop(*_):
         raise Stop
 
-    monkeypatch.setattr(jobs._Launcher, "offsets", stop)
+    monkeypatch.setattr(Kernel, "compiled", stop)
     strategy = mc.Strategy(mc.MeanVariance(2), Median())
     with mc.configure(layout="gpu"), pytest.raises(Stop):
         mc.opportunity_cost(mc.GaussianMarket.equicorrelated(n_assets), strategy, n_obs, 2)
-    memory = launched[0].kernel.compiled(launched[0].operands(0)[1]).memory_analysis()
+    kernel, _, operands = launched[0].stages[0]
+    with jax.enable_x64(True):
+        memory = jax.jit(kernel.traceable).lower(*operands).compile().memory_analysis()
     assert 1e8 < memory.temp_size_in_bytes + memory.output_size_in_bytes < 1.5e9
 
 
@@ -242,8 +246,8 @@ def test_the_breakdown_refuses_a_rule_that_reads_rows():
 
 def test_a_metric_that_is_mostly_zero_keeps_its_mean():
     # Just over √n draws are positive, so the smallest of the largest √n is nearly zero.
-    draws = np.maximum(np.random.default_rng(0).normal(size=20_000) - 2.43, 0)
-    assert 141 < np.count_nonzero(draws) < 170
+    draws = np.maximum(stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000) - 2.445, 0)
+    assert 141 < np.count_nonzero(draws) < 150
     assert tail_index(draws)[0] > 2
 
 
