@@ -16,6 +16,7 @@ from mcalloc.errors import InputError
 from mcalloc.estimators.moments import Moments
 from mcalloc.linalg import Dense, cholesky
 from mcalloc.rules.base import AbstractRule, Allocation
+from mcalloc.rules.heuristics import AbstractWrapper
 from mcalloc.sample import Rows
 
 _MOST_DRAWS = 1_000_000
@@ -23,7 +24,7 @@ _MOST_DRAWS = 1_000_000
 _STREAM = 2
 
 
-class Resampled(AbstractRule):
+class Resampled(AbstractWrapper):
     """Another rule's average weights over the moments that T Gaussian rows from the estimate would have had.
 
     A rule that reads scenarios gets the real rows, drawn with replacement. If any draw fails, so does
@@ -37,7 +38,6 @@ class Resampled(AbstractRule):
         `Strategy(Resampled(MeanVariance(3, bounds=(0, None)), n_draws=200))`
     """
 
-    rule: AbstractRule
     n_draws: int = eqx.field(static=True)
 
     masks = draws = True
@@ -45,13 +45,6 @@ class Resampled(AbstractRule):
     def __init__(self, rule: AbstractRule, n_draws: int = 100) -> None:
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance()")
         self.n_draws = whole_number(n_draws, "n_draws", most=_MOST_DRAWS)
-
-    @property
-    def reads_holdings(self) -> bool:
-        return self.rule.reads_holdings
-
-    def canonical(self, n_assets: int) -> "Resampled":
-        return eqx.tree_at(lambda outer_rule: outer_rule.rule, self, self.rule.canonical(n_assets))
 
     def allocate(self, moments: Moments) -> Allocation:
         short = moments.count <= moments.universe.count

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ Strategies = Mapping[str, mc.Strategy]
 
 _SWEEP = (13, 16, 20, 26, 40, 52, 78, 104)
 _WINDOW, _STOCKS_WINDOW = 60, 104
+_ALSO_LONG_ONLY = (SAMPLE, LEDOIT_WOLF, "single factor")
+# Bounds that never bind. They put a free portfolio on the kernels that its long-only twin needs anyway.
+_FREE = (-np.inf, np.inf)
 _SIGNIFICANCE = 0.05
 _MEASURES = ["volatility", "turnover", "sharpe", "ruined", "failures"]
 _RISK_COLUMNS = ["panel", "window", "strategy", "volatility", "turnover", "notebook_volatility", "notebook_turnover"]
@@ -31,11 +34,23 @@ class _Outcome(NamedTuple):
     table: pd.DataFrame
 
 
+def _backtest(
+    setting: Setting, returns: pd.DataFrame, strategies: Strategies, windows: Sequence[int], **options: Any
+) -> Backtest:
+    """With columns that are never listed, up to the study's width."""
+    spare = [f"padding {number}" for number in range(returns.shape[1], setting.width)]
+    return mc.backtest(returns.reindex(columns=[*returns.columns, *spare]), strategies, windows, **options)
+
+
 def _both_ways(
-    panel: Panel, strategies: Strategies, windows: Sequence[int], in_notebook: Strategies | None = None
+    setting: Setting,
+    panel: Panel,
+    strategies: Strategies,
+    windows: Sequence[int],
+    in_notebook: Strategies | None = None,
 ) -> _Outcome:
     """The right backtest, and a table of it beside the notebooks' convention."""
-    run = functools.partial(mc.backtest, windows=windows, periods_per_year=panel.periods_per_year)
+    run = functools.partial(_backtest, setting, windows=windows, periods_per_year=panel.periods_per_year)
     right = run(panel.simple, strategies)
     notebook = run(panel.returns, in_notebook or strategies, drift=False, align=False).summary()[_MEASURES]
     notebook["volatility_per_period"] = notebook["volatility"] / np.sqrt(panel.periods_per_year)
@@ -45,8 +60,11 @@ def _both_ways(
 
 
 def _least_variance(covariances: Mapping[str, mc.AbstractCovariance], *, long_only: bool = False) -> Strategies:
-    rule = mc.MinVariance(bounds=(0, None) if long_only else None)
-    return {name + " (long only)" * long_only: mc.Strategy(rule, mc.PlugIn(cov=c)) for name, c in covariances.items()}
+    def strategy(name: str) -> mc.Strategy:
+        bounds = (0, None) if long_only else _FREE if name in _ALSO_LONG_ONLY else None
+        return mc.Strategy(mc.MinVariance(bounds), mc.PlugIn(cov=covariances[name]))
+
+    return {name + " (long only)" * long_only: strategy(name) for name in covariances}
 
 
 def _against(outcome: _Outcome, name: str, benchmark: Hashable, window: int, measure: str, seed: int) -> str:
@@ -67,7 +85,7 @@ def _against(outcome: _Outcome, name: str, benchmark: Hashable, window: int, mea
 def window_sweep(setting: Setting) -> Section:
     panel = setting.panels.sectors
     windows = [window for window in _SWEEP if window <= len(panel.returns) // 2] or [_SWEEP[0]]
-    outcome = _both_ways(panel, _least_variance(COVARIANCES), windows)
+    outcome = _both_ways(setting, panel, _least_variance(COVARIANCES), windows)
     table = outcome.table
 
     def figure(prefix: str, caption: str) -> Figure:
@@ -107,7 +125,7 @@ def window_sweep(setting: Setting) -> Section:
 def many_assets(setting: Setting) -> Section:
     tables, findings = [], []
     for panel, window in ((setting.panels.stocks, _STOCKS_WINDOW), (setting.panels.industries, _WINDOW)):
-        outcome = _both_ways(panel, _least_variance(COVARIANCES), [window])
+        outcome = _both_ways(setting, panel, _least_variance(COVARIANCES), [window])
         tables.append(outcome.table)
         gap = _against(outcome, LEDOIT_WOLF, SAMPLE, window, "volatility", setting.seed)
         findings.append(f"On {panel.name}, volatility is {gap}.")
@@ -125,12 +143,12 @@ def many_assets(setting: Setting) -> Section:
 
 def mean_variance(setting: Setting) -> Section:
     def strategies(prior: mc.Bayes) -> Strategies:
-        rule = mc.MeanVariance(100 * RISK_AVERSION)
+        rule = mc.MeanVariance(100 * RISK_AVERSION, _FREE)
         return {SAMPLE: mc.Strategy(rule), "Bayes": mc.Strategy(rule, prior), EQUAL: mc.Strategy(mc.EqualWeight())}
 
     tables, findings = [], []
     for panel in setting.all_panels[1:]:
-        outcome = _both_ways(panel, strategies(mc.Bayes()), [_WINDOW], strategies(mc.Bayes(centred=False)))
+        outcome = _both_ways(setting, panel, strategies(mc.Bayes()), [_WINDOW], strategies(mc.Bayes(centred=False)))
         tables.append(outcome.table)
         gap = _against(outcome, "Bayes", EQUAL, _WINDOW, "sharpe", setting.seed)
         findings.append(f"On {panel.name}, the Sharpe ratio is {gap}.")
@@ -153,12 +171,12 @@ def newer_estimators(setting: Setting) -> Section:
     panel = setting.panels.industries
     covariances = COVARIANCES | {"single factor": mc.SingleFactor(), "quadratic inverse": mc.QuadraticInverse()}
     free = _least_variance(covariances)
-    # A constrained strategy takes three times as long to compile, so one of each generation stands for the rest.
-    held = _least_variance({name: covariances[name] for name in (SAMPLE, LEDOIT_WOLF, "single factor")}, long_only=True)
-    backtest = mc.backtest(
+    held = _least_variance({name: covariances[name] for name in _ALSO_LONG_ONLY}, long_only=True)
+    backtest = _backtest(
+        setting,
         panel.simple,
         {**free, **held, EQUAL: mc.Strategy(mc.EqualWeight())},
-        _WINDOW,
+        [_WINDOW],
         periods_per_year=panel.periods_per_year,
     )
     table = backtest.summary()[["window", "strategy", "volatility", "turnover", "sharpe", "leverage", "ruined"]]

@@ -9,15 +9,24 @@ import pandas as pd
 import mcalloc as mc
 from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, ReportTable, Section
-from mcalloc.report.study.setting import RISK_AVERSION, SAMPLE, Setting
+from mcalloc.report.study.setting import EQUAL, LEAST_REPETITIONS, RISK_AVERSION, SAMPLE, Setting
 from mcalloc.studies import charts
+from mcalloc.studies.words import in_words
 
 _N_ASSETS, _FRONTIER_ROWS, _PRIOR_STRENGTH = 8, 24, 20
 _SIZES = (16, 24, 40, 80, 160, 320)
+_SIZES_WITH_CASH = (24, 40, 80, 320)
+# Resampling solves this many problems a repetition, so its section takes a share of the repetitions.
+_RESAMPLES, _SHARE_OF_REPETITIONS = 25, 0.2
 
 
 def _market() -> mc.GaussianMarket:
     return mc.GaussianMarket.equicorrelated(_N_ASSETS, correlation=0.5, volatility=(1, 4), mean_scale=0.6)
+
+
+def _bayes(market: mc.GaussianMarket) -> mc.Bayes:
+    prior_cov = np.diag(market.cov).mean() * np.eye(_N_ASSETS)
+    return mc.Bayes(mc.NIW(np.zeros(_N_ASSETS), _PRIOR_STRENGTH, prior_cov, _PRIOR_STRENGTH))
 
 
 def frontier(setting: Setting) -> Section:
@@ -46,9 +55,7 @@ def frontier(setting: Setting) -> Section:
 
 def opportunity_cost(setting: Setting) -> Section:
     market, rule = _market(), mc.MeanVariance(RISK_AVERSION)
-    prior_cov = np.diag(market.cov).mean() * np.eye(_N_ASSETS)
-    prior = mc.NIW(np.zeros(_N_ASSETS), _PRIOR_STRENGTH, prior_cov, _PRIOR_STRENGTH)
-    strategies = {SAMPLE: mc.Strategy(rule), "Bayes": mc.Strategy(rule, mc.Bayes(prior))}
+    strategies = {SAMPLE: mc.Strategy(rule), "Bayes": mc.Strategy(rule, _bayes(market))}
     result = mc.opportunity_cost(market, strategies, _SIZES, RISK_AVERSION, setting.n_reps, setting.seed)
     summary = result.summary()
     by_size = summary.set_index(["strategy", "n_obs"])[["cost", "std_error", "median"]]
@@ -88,4 +95,43 @@ def opportunity_cost(setting: Setting) -> Section:
             f"and {shown(row['bayes_cost'])}% with Bayes."
             for row in table.dropna(subset="reduction").to_dict("records")[1::4]
         ),
+    )
+
+
+def allowing_for_error(setting: Setting) -> Section:
+    market, rule = _market(), mc.MeanVariance(RISK_AVERSION, budget=None)
+    strategies = {
+        SAMPLE: mc.Strategy(rule),
+        "resampled": mc.Strategy(mc.Resampled(rule, _RESAMPLES)),
+        "Kan-Zhou": mc.Strategy(mc.KanZhou(RISK_AVERSION)),
+        "Tu-Zhou": mc.Strategy(mc.TuZhou(RISK_AVERSION)),
+        "Bayes": mc.Strategy(rule, _bayes(market)),
+        EQUAL: mc.Strategy(mc.EqualWeight()),
+    }
+    n_reps = max(round(_SHARE_OF_REPETITIONS * setting.n_reps), LEAST_REPETITIONS)
+    result = mc.opportunity_cost(market, strategies, _SIZES_WITH_CASH, RISK_AVERSION, n_reps, setting.seed, cash=True)
+    summary = result.summary()
+    gaps = result.compare(SAMPLE).rename(columns={"cost_diff": "less_sample", "std_error": "paired_std_error"})
+    table = summary[["n_obs", "strategy", "cost", "std_error", "median"]].sort_values("n_obs", kind="stable")
+    table = table.merge(gaps[["n_obs", "strategy", "less_sample", "paired_std_error"]], how="left")
+    shortest = table[table["n_obs"] == _SIZES_WITH_CASH[0]].dropna(subset="cost").sort_values("cost")
+    caption = f"Opportunity cost in percent per period, over {n_reps:,} samples. {result.caption}"
+    notes = [f"{row.strategy} at {row.n_obs} periods: {row.note}." for row in summary.itertuples() if row.note]
+    return Section(
+        "Rules that allow for estimation error",
+        [
+            "The same market's returns are now read as excess returns, and every investor may hold cash. Kan and "
+            "Zhou scale the sample portfolio down, and lean it towards minimum variance, by as much as the length of "
+            "the sample warrants. Tu and Zhou mix it with 1/N. Resampling averages the sample rule over "
+            f"{_RESAMPLES} samples drawn from the estimate. With no limits on the weights, as here, that only "
+            "magnifies them: it smooths a portfolio when bounds bind.",
+            Figure("rules_for_error", caption, [result.plot], height=4.2),
+            ReportTable(
+                "rules_for_error", "Percent per period, with gaps to the sample rule on the same draws.", table
+            ),
+            *([notes] if notes else []),
+        ],
+        f"With {_SIZES_WITH_CASH[0]} periods and cash allowed, estimating costs "
+        + in_words(f"{shown(row.cost)}% a period for {row.strategy}" for row in shortest.itertuples())
+        + ".",
     )

@@ -11,9 +11,8 @@ from mcalloc.core.settings import whole_number
 from mcalloc.io import StudyPanels
 from mcalloc.report.document import Report, ReportTable, Section
 from mcalloc.report.study import backtests, bayes, cost, shrinkage
-from mcalloc.report.study.setting import Setting
+from mcalloc.report.study.setting import LEAST_REPETITIONS, Setting
 
-_LEAST_REPETITIONS = 100
 _MOST_AT_ONCE = 3
 _LEAD = (
     "A portfolio optimiser needs the assets' mean returns and covariances, and has only estimates of them. It takes "
@@ -50,6 +49,7 @@ SECTIONS = (
     bayes.gibbs_check,
     cost.frontier,
     cost.opportunity_cost,
+    cost.allowing_for_error,
     backtests.mean_variance,
     backtests.newer_estimators,
 )
@@ -58,7 +58,7 @@ SECTIONS = (
 def run_study(panels: StudyPanels, n_reps: int, seed: int, on_section: Callable[[int, Section], None]) -> Report:
     """The whole study. `on_section` gets each section, with its number, as soon as its turn comes."""
     setting = Setting(
-        panels, whole_number(n_reps, "--reps", least=_LEAST_REPETITIONS), whole_number(seed, "--seed", least=0)
+        panels, whole_number(n_reps, "--reps", least=LEAST_REPETITIONS), whole_number(seed, "--seed", least=0)
     )
     # Most of the time goes to compiling, which frees the interpreter for another section's tracing.
     pool = ThreadPoolExecutor(min(engine.current_settings().n_threads, _MOST_AT_ONCE))

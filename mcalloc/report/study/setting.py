@@ -16,6 +16,7 @@ COVARIANCES: dict[str, mc.AbstractCovariance] = {
 }
 # On returns in percent. The same investor has 100 times as much on fractions.
 RISK_AVERSION = 0.5
+LEAST_REPETITIONS = 100
 
 
 class Setting(NamedTuple):
@@ -26,3 +27,8 @@ class Setting(NamedTuple):
     @property
     def all_panels(self) -> list[Panel]:
         return [self.panels.sectors, self.panels.stocks, self.panels.industries]
+
+    @property
+    def width(self) -> int:
+        """Every panel is padded to this many assets, so that all of them run on the same kernels."""
+        return max(panel.returns.shape[1] for panel in self.all_panels)

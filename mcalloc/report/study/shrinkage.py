@@ -1,15 +1,21 @@
 """Sections on what shrinkage does to an estimate."""
 
 import functools
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 import mcalloc as mc
+from mcalloc import engine
+from mcalloc.core.arrays import Vector
 from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, LEDOIT_WOLF, SAMPLE, SCHAFER_STRIMMER, Setting
+from mcalloc.sample import Window, sample_of
 from mcalloc.studies import charts
+from mcalloc.studies.estimation import Estimate
 from mcalloc.studies.words import in_words
 
 _SPECTRUM_SAMPLES, _SPECTRUM_ROWS = 1_000, 30
@@ -21,16 +27,37 @@ def _market() -> mc.GaussianMarket:
     return mc.GaussianMarket.equicorrelated(10, correlation=0.6, volatility=(0.1, 0.4), mean_scale=0.5)
 
 
+def _estimates(setting: Setting, rows: pd.DataFrame, estimators: dict[str, Any]) -> dict[str, Estimate]:
+    """`mc.estimate` with each estimator, but in one kernel for all of them and for every panel."""
+    n_rows, n_assets = rows.shape
+    padded = np.zeros((max(len(panel.returns) for panel in setting.all_panels), setting.width))
+    padded[:n_rows, :n_assets] = rows
+    ones = 1.0 * (np.arange(setting.width) < n_assets)
+    found = engine.call(_estimated, tuple(estimators.values()), Window(padded, np.int32(0), np.int32(n_rows)), ones)
+    # Where one has no answer, the public function says why.
+    return {
+        name: mc.estimate(rows, estimators[name])
+        if status
+        else Estimate(mean[:n_assets], cov[:n_assets, :n_assets], jax.tree.map(float, figures))
+        for name, (mean, cov, figures, status) in zip(estimators, found, strict=True)
+    }
+
+
+def _estimated(estimators: tuple[mc.AbstractEstimator, ...], window: Window, ones: Vector) -> list[Any]:
+    sample = sample_of(window, ones)
+    estimates = [estimator.checked_estimate(sample) for estimator in estimators]
+    return [(each.mean, each.cov, dict(each.diagnostics), each.status) for each in estimates]
+
+
 def conditioning(setting: Setting) -> Section:
     sectors, stocks, industries = setting.all_panels
-    # James-Stein keeps the sample covariance, so one compilation serves both.
+    # James-Stein keeps the sample covariance, so one estimate serves both.
     estimators: dict[str, mc.AbstractEstimator] = {**COVARIANCES, SAMPLE: mc.PlugIn(mc.JamesStein())}
     intensities, conditions = [], []
     for panel, windows in ((sectors, ()), (stocks, (104, 60)), (industries, (120, 60))):
         n_periods, n_assets = panel.returns.shape
         for window in (n_periods, *(window for window in windows if n_assets < window < n_periods)):
-            rows = panel.returns.iloc[:window]
-            fits = {name: mc.estimate(rows, estimator) for name, estimator in estimators.items()}
+            fits = _estimates(setting, panel.returns.iloc[:window], estimators)
             conditions.append(
                 {"panel": panel.name, "window": window, "assets_to_periods": n_assets / window}
                 | {name: fit.condition_number for name, fit in fits.items()}
@@ -64,7 +91,11 @@ def conditioning(setting: Setting) -> Section:
 def spectrum(setting: Setting) -> Section:
     market, shape = _market(), (_SPECTRUM_SAMPLES, _SPECTRUM_ROWS)
     samples = np.random.default_rng(setting.seed).multivariate_normal(market.mean, market.cov, shape)
-    spectra = {name: mc.estimate(samples, COVARIANCES[name]).eigenvalues for name in (SAMPLE, LEDOIT_WOLF)}
+    centred = samples - samples.mean(axis=1, keepdims=True)
+    spectra = {
+        SAMPLE: np.linalg.svd(centred, compute_uv=False) ** 2 / _SPECTRUM_ROWS,
+        LEDOIT_WOLF: mc.estimate(samples, COVARIANCES[LEDOIT_WOLF]).eigenvalues,
+    }
     spectra["true"] = np.linalg.eigvalsh(market.cov)[None, ::-1]
     # One sample alone can be lucky, and show the opposite of what is usual.
     table = pd.DataFrame({name: np.median(values, axis=0) for name, values in spectra.items()})
