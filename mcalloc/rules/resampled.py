@@ -8,7 +8,17 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 
-from mcalloc.core.arrays import Integer, Matrix, Vector, computed_once, diagonal_matrix, outer, repeat
+from mcalloc.core.arrays import (
+    Integer,
+    Matrix,
+    Vector,
+    computed_once,
+    diagonal,
+    diagonal_matrix,
+    negligible,
+    outer,
+    repeat,
+)
 from mcalloc.core.rng import Bartlett, Rng
 from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.core.status import Status, fail_if, first_failure
@@ -47,20 +57,21 @@ class Resampled(AbstractWrapper):
         self.n_draws = whole_number(n_draws, "n_draws", most=_MOST_DRAWS)
 
     def allocate(self, moments: Moments) -> Allocation:
-        short = moments.count <= moments.universe.count
         if moments.context.rng is None:
             raise InputError("Resampled draws random numbers: call it with key=, or use a function that takes seed=")
-        total, status = _total((self, moments))
+        dense = moments.covariance.dense()
+        root = cholesky(dense.padded())
+        definite = jnp.all(diagonal(root) ** 2 > negligible(root.dtype) * dense.variances()) & ~dense.deficient
+        total, status = _total((self, moments, computed_once(root * moments.ones[:, None] / jnp.sqrt(moments.count))))
         # A shrunk estimate can be invertible when samples drawn from it are not.
-        singular = moments.covariance.is_singular()
-        too_few = fail_if(short & (status == Status.SINGULAR.value), Status.TOO_FEW_OBSERVATIONS)
-        return Allocation(total / self.n_draws, first_failure(fail_if(singular, Status.SINGULAR), too_few, status))
+        too_few = (moments.count <= moments.universe.count) & (status == Status.SINGULAR.value)
+        failures = fail_if(~definite, Status.SINGULAR), fail_if(too_few, Status.TOO_FEW_OBSERVATIONS)
+        return Allocation(total / self.n_draws, first_failure(*failures, status))
 
 
-def _summed(resampled: Resampled, moments: Moments, loop: Callable[..., Any]) -> tuple[Vector, Integer]:
+def _summed(resampled: Resampled, moments: Moments, root: Matrix, loop: Callable[..., Any]) -> tuple[Vector, Integer]:
     assert moments.context.rng is not None
-    rng, root = moments.context.rng.fold(_STREAM), cholesky(moments.covariance.dense().padded())
-    root = computed_once(root * moments.ones[:, None] / jnp.sqrt(moments.count))
+    rng = moments.context.rng.fold(_STREAM)
 
     def add(draw: Integer, so_far: tuple[Vector, Integer]) -> tuple[Vector, Integer]:
         weights, status = resampled.rule.checked_allocate(_drawn(moments, root, rng.fold(draw)))
@@ -70,7 +81,7 @@ def _summed(resampled: Resampled, moments: Moments, loop: Callable[..., Any]) ->
 
 
 @eqx.filter_custom_jvp
-def _total(arguments: tuple[Resampled, Moments]) -> tuple[Vector, Integer]:
+def _total(arguments: tuple[Resampled, Moments, Matrix]) -> tuple[Vector, Integer]:
     return _summed(*arguments, repeat)
 
 

@@ -1,4 +1,4 @@
-"""Forecasts, observed factors and market weights, as a block sees them at one date."""
+"""Forecasts, observed factors and market weights, at one date and through a backtest."""
 
 import equinox as eqx
 import jax
@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import mcalloc as mc
+from benchmarks.reference.rules import mean_variance
 from mcalloc.core.labels import Trailing
 from mcalloc.sample import Rows, Window, sample_of
 
@@ -69,6 +70,19 @@ def test_observed_factors_are_regressions_over_the_window(x64, make_returns):
     assert estimate(factors, np.int32(47))[1] == mc.Status.TOO_FEW_OBSERVATIONS
     assert estimate(factors[:, [0, 0]] * [1, 3], np.int32(21))[1] == mc.Status.COLLINEAR_FACTORS
     assert estimate(factors * [1, 0] + 0.1, np.int32(21))[1] == mc.Status.COLLINEAR_FACTORS
+
+
+@pytest.mark.slow
+def test_a_backtest_sees_each_input_as_it_was_known(make_returns):
+    returns, factors, forecasts = make_returns(50, 5), make_returns(50, 2, seed=1), make_returns(50, 5, seed=2) / 10
+    forecasts.iloc[40, 2] = np.nan
+    estimator = mc.PlugIn(mc.Forecast(mc.Dated(forecasts)), mc.FactorModel(factors=factors))
+    result = mc.backtest(returns, {"ours": mc.Strategy(mc.MeanVariance(20), estimator)}, 30)
+    assert result.summary()["failures"].tolist() == [1]
+    for stop in (30, 35, 49):
+        cov = regression_model(returns.to_numpy()[stop - 30 : stop], factors.to_numpy()[stop - 30 : stop])
+        expected = mean_variance(forecasts.to_numpy()[stop - 1], cov, 20)
+        np.testing.assert_allclose(result.weights("ours", 30).loc[returns.index[stop]], expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

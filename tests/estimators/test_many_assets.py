@@ -10,6 +10,7 @@ import pytest
 import mcalloc as mc
 from benchmarks.reference import estimators as reference
 from benchmarks.reference.core import Sample
+from benchmarks.reference.rules import min_variance
 from mcalloc.linalg.lanczos import lanczos, leading_eigh
 from mcalloc.linalg.low_rank import LowRankPlusDiagonal
 from mcalloc.sample import RunningGram, Window
@@ -61,6 +62,20 @@ def test_gradients_pass_through_the_gram_form(x64, make_returns, name):
     gradient = jax.jit(jax.grad(lambda rows: from_gram(estimator, rows, ones).covariance.solve(ones).sum()))(panel)
     up, down = (np.linalg.inv(formula(Sample((panel + t * direction)[:N_ROWS])).cov).sum() for t in (1e-6, -1e-6))
     assert (gradient * direction).sum() == pytest.approx((up - down) / 2e-6, rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_backtest_of_real_stocks(shared_table, name):
+    estimator, formula = ESTIMATORS[name]
+    prices = shared_table("sp500_survivors_2015_2024_daily_prices.csv", index_col=0, parse_dates=True).dropna(axis=1)
+    returns = prices.pct_change().iloc[1:231, :430]
+    weights = mc.backtest(returns, {name: mc.Strategy(mc.MinVariance(), estimator)}, 200).weights(name, 200)
+    for start in (0, 29):
+        held = weights.iloc[start][lambda row: row != 0]  # a stock whose price has stopped moving is left out
+        expected = min_variance(*formula(Sample(returns[held.index].to_numpy()[start : start + 200])))
+        assert len(held) > 425
+        np.testing.assert_allclose(held, expected, rtol=0, atol=1e-11)
 
 
 def test_an_asset_with_no_specific_risk_is_still_solved(x64):

@@ -27,6 +27,7 @@ def outcomes_equal_to_highs(panel, shape, everything, count):
     return set(seen)
 
 
+@pytest.mark.slow
 def test_every_constraint_with_ties_and_unlisted_assets(x64, make_returns):
     seen = outcomes_equal_to_highs(make_returns(200, 12).to_numpy(), (30, 8), everything=True, count=120)
     assert seen == {mc.Status.OK, mc.Status.INFEASIBLE, mc.Status.TURNOVER_CAP}

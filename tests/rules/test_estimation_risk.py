@@ -66,6 +66,57 @@ def test_formulas_gradients_and_failures_in_a_changing_universe(x64, make_return
     assert compiled(rows, np.eye(6)[0])[1][1] == mc.Status.OK
 
 
+def published_market():
+    """N = 10, θ = 0.15856, ψ = 0.130 and μ_g = 0.00444, which are all that the rules' utilities depend on."""
+    variance = 10 * 0.00444**2 / (0.15856**2 - 0.130**2)
+    return mc.GaussianMarket(0.00444 + 0.130 * (variance / 10) ** 0.5 * np.tile([1, -1], 5), variance * np.eye(10))
+
+
+@pytest.mark.slow
+def test_expected_utilities_are_kan_and_zhous():
+    rules = {"plug-in": mc.MeanVariance(3, budget=None), "two": mc.KanZhou(3, funds=2), "three": mc.KanZhou(3)}
+    strategies = {name: mc.Strategy(rule) for name, rule in (rules | {"Tu-Zhou": mc.TuZhou(3)}).items()}
+    market, sizes = published_market(), [60, 120, 240]
+    table = mc.opportunity_cost(market, strategies, sizes, 3, 100_000, cash=True).summary().set_index("strategy")
+    utility, errors = 100 * (0.15856**2 / 6 - table["cost"]), 100 * table["std_error"]
+    # In percent a period, from 400,000 repetitions, whose own errors are half of ours.
+    expected = {"plug-in": [-5.121, -1.528, -0.413], "two": [-0.186, -0.008, 0.103], "three": [-0.345, -0.051, 0.106]}
+    for name, figures in expected.items():
+        assert (np.abs(utility[name] - figures) < 4 * 1.25**0.5 * errors[name] + 0.0005).all(), name
+    # No mix chosen from the sample beats the one that knows the truth, whose cost is γ/2 × pq/(p + q).
+    t, squared = np.array(sizes), 0.15856**2
+    a = (t - 11) * (t - 14) / ((t - 2) * (t - 12))
+    p, q = np.mean(market.cov) - 2 * 0.00444 / 3 + squared / 9, ((1 / a - 1) * squared + 10 / (a * t)) / 9
+    assert (1.5 * p * q / (p + q) < table.loc["Tu-Zhou", "cost"]).all()
+    assert (table.loc["Tu-Zhou", "cost"].to_numpy() < 1.5 * q).all()
+
+
+@pytest.mark.slow
+def test_resampling_in_a_backtest_keeps_its_limits_and_its_seed(make_returns):
+    returns = make_returns(50, 6)
+    returns.iloc[:10, 3] = np.nan
+    rule = mc.MinVariance(bounds=(0, 0.4))
+    strategies = {"plain": mc.Strategy(rule), "resampled": mc.Strategy(mc.Resampled(rule, 20))}
+    first, again, other = (mc.backtest(returns, strategies, 30, seed=seed) for seed in (0, 0, 1))
+    weights = first.weights("resampled", 30)
+    assert weights.equals(again.weights("resampled", 30)) and not weights.equals(other.weights("resampled", 30))
+    np.testing.assert_allclose(weights.sum(axis=1), 1)
+    assert weights.stack().between(0, 0.4 + 1e-12).all() and not weights["A3"].iloc[:5].any()
+    assert (weights**2).sum().sum() < (first.weights("plain", 30) ** 2).sum().sum()
+
+
+@pytest.mark.slow
+def test_resampling_a_rule_that_reads_scenarios_redraws_them(make_returns):
+    returns, rule = make_returns(40, 6), mc.MinCVaR(0.9, bounds=(0, None))
+    plain, resampled = (mc.allocate(returns, mc.Strategy(each)) for each in (rule, mc.Resampled(rule, 50)))
+    assert resampled.sum() == pytest.approx(1) and np.count_nonzero(resampled) > np.count_nonzero(plain)
+
+
+def test_resampling_a_shrunk_estimate_needs_more_rows_than_assets(make_returns):
+    with pytest.raises(mc.EstimationError, match="more observations than it was given"):
+        mc.allocate(make_returns(6, 6), mc.Strategy(mc.Resampled(mc.MinVariance(), 3), mc.LedoitWolf(0.5)))
+
+
 class Tangency(mc.AbstractRule):
     masks = True
 

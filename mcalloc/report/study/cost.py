@@ -124,7 +124,8 @@ def allowing_for_error(setting: Setting) -> Section:
             "Zhou scale the sample portfolio down, and lean it towards minimum variance, by as much as the length of "
             "the sample warrants. Tu and Zhou mix it with 1/N. Resampling averages the sample rule over "
             f"{_RESAMPLES} samples drawn from the estimate. With no limits on the weights, as here, that only "
-            "magnifies them: it smooths a portfolio when bounds bind.",
+            "magnifies them: it smooths a portfolio when bounds bind. This market's assets are alike, so 1/N is "
+            "close to ideal and hard to beat.",
             Figure("rules_for_error", caption, [result.plot], height=4.2),
             ReportTable(
                 "rules_for_error", "Percent per period, with gaps to the sample rule on the same draws.", table
