@@ -19,7 +19,7 @@ def _solved(rows: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
     cost = var[0] + excess.sum(axis=0) / ((1 - level) * t)
     budget, zeros = weights.sum(axis=0)[None], jnp.zeros(len(below_zero))
     x, *_, steps = qpax.solve_qp(
-        _CURVATURE * jnp.eye(len(cost)), cost, budget, jnp.ones(1), below_zero, zeros, solver_tol=1e-8
+        _CURVATURE * jnp.eye(len(cost)), cost, budget, jnp.ones(1), below_zero, zeros, solver_tol=1e-6
     )
     return x[:n], steps
 

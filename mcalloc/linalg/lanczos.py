@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from mcalloc.core.arrays import Flag, Integer, Matrix, diagonal, entry, repeat, with_entry
+from mcalloc.core.arrays import Flag, Integer, Matrix, diagonal, repeat, with_entry
 from mcalloc.linalg.factorisations import cholesky, eigh
 
 Eigenpairs: TypeAlias = tuple[Float[Array, " count"], Float[Array, "count size"]]
@@ -52,19 +52,18 @@ def lanczos(matrix: Matrix, count: int) -> tuple[Eigenpairs, Flag]:
     rounding = 64 * jnp.finfo(dtype).eps
 
     def extend(index: Integer, krylov: Any) -> Any:
-        basis, images, vector = krylov
+        basis, images, last, vector = krylov
         vector = vector * lax.rsqrt(vector @ vector)
-        image, last = matrix @ vector, entry(basis, jnp.maximum(index - 1, 0))
-        basis = with_entry(basis, index, vector)
+        image, basis = matrix @ vector, with_entry(basis, index, vector)
         # The three-term recurrence, then one pass against the whole basis to undo its rounding.
         rest = image - (image @ vector) * vector - (image @ last) * last
-        return basis, with_entry(images, index, image), rest - (basis @ rest) @ basis
+        return basis, with_entry(images, index, image), vector, rest - (basis @ rest) @ basis
 
     def attempt(carry: Any) -> Any:
         done, krylov, _, _ = carry
         # Strong factors need far fewer steps, so look once before taking them all.
         stop = jnp.where(done == 0, jnp.int32(16 + 4 * count), capacity)
-        basis, images, _ = krylov = repeat(stop - done, lambda step, state: extend(done + step, state), krylov)
+        basis, images, *_ = krylov = repeat(stop - done, lambda step, state: extend(done + step, state), krylov)
         values, mixes = _from_all(basis @ images.T, count)
         vectors = mixes @ basis
         residual = jnp.abs(mixes @ images - values[:, None] * vectors).max()
@@ -75,7 +74,7 @@ def lanczos(matrix: Matrix, count: int) -> tuple[Eigenpairs, Flag]:
     _, _, (values, vectors), converged = lax.while_loop(
         lambda carry: (carry[0] < capacity) & ~carry[3],
         attempt,
-        (jnp.int32(0), (blank, blank, start), (blank[:count, 0], blank[:count]), jnp.asarray(False)),
+        (jnp.int32(0), (blank, blank, blank[0], start), (blank[:count, 0], blank[:count]), jnp.asarray(False)),
     )
     orthonormal = jnp.abs(vectors @ vectors.T - jnp.eye(count, dtype=dtype)).max() <= rounding
     # A Krylov space can miss an eigenvalue, such as a repeated one. Then this matrix is not positive definite.
