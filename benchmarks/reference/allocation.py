@@ -6,7 +6,7 @@ from scipy.cluster import hierarchy
 from scipy.optimize import linprog
 from scipy.spatial.distance import squareform
 
-from benchmarks.reference.core import Array, Rule, matvec, quadratic, solve, solve_ones_and
+from benchmarks.reference.core import Array, Rule, diagonal, matvec, quadratic, solve, solve_ones_and
 
 
 def hierarchical_risk_parity(mean: Array, cov: Array, linkage: str = "single") -> Array:
@@ -84,7 +84,7 @@ def resampled_draws(mean: Array, cov: Array, n_obs: int, rule: Rule, n_draws: in
     """The rule's weights on each of a batch of drawn moments, by Bartlett's decomposition."""
     n, root = len(mean), np.linalg.cholesky(cov / n_obs)
     noise = np.zeros((n_draws, n, n))
-    noise[:, *np.tril_indices(n, -1)] = rng.standard_normal((n_draws, n * (n - 1) // 2))
-    noise[:, *np.diag_indices(n)] = np.sqrt(rng.chisquare(n_obs - 1 - np.arange(n), (n_draws, n)))
+    noise[:, np.tri(n, k=-1, dtype=bool)] = rng.standard_normal((n_draws, n * (n - 1) // 2))
+    diagonal(noise)[...] = np.sqrt(rng.chisquare(n_obs - 1 - np.arange(n), (n_draws, n)))
     factors = root @ noise
     return rule(mean + matvec(root, rng.standard_normal((n_draws, n))), factors @ factors.mT)

@@ -63,12 +63,12 @@ def hierarchical(panel: Panel, window: int, dates: int, linkage: str) -> Workloa
         sample = Sample(rows)
         return reference.hierarchical_risk_parity(sample.mean, sample.cov, linkage)
 
-    peer = _peer("skfolio", "skfolio_rules", "hierarchical_risk_parity", max(dates // 10, 1), 1e-8, linkage=linkage)
+    peer = _peer("skfolio", "skfolio_rules", "hierarchical_risk_parity", min(dates, 10), 1e-8, linkage=linkage)
     ours = mc.Strategy(mc.HierarchicalRiskParity(linkage))
     return date_by_date(panel(), ours, window, {"SciPy loop": (scipy, dates, 1e-8)} | peer)
 
 
-def allowing_for_error(panel: Panel, window: int, dates: int | None, name: str) -> Workload:
+def allowing_for_error(panel: Panel, window: int, dates: int, name: str) -> Workload:
     rule, formula = {"Kan-Zhou": (mc.KanZhou, reference.kan_zhou), "Tu-Zhou": (mc.TuZhou, reference.tu_zhou)}[name]
     theirs = reference_rules.Strategy(partial(formula, n_obs=window, risk_aversion=100))  # type: ignore[arg-type]
     return rolling(panel(), [Pair(mc.Strategy(rule(100)), theirs)], [window], dates)
@@ -122,6 +122,12 @@ def _stocks(n_rows: int) -> pd.DataFrame:
     return returns.loc[:, (returns == 0).rolling(3).sum().max() < 3].iloc[:, :430]
 
 
+def _sizes(window: int, n_rows: int) -> dict[str, tuple[Panel, int, int]]:
+    """Each panel, its window, and the dates that a rival is timed on."""
+    many = partial(_stocks, n_rows), window, 20
+    return {"N=8": (_SMALL, 60, 2_000), "48 industries": (_INDUSTRIES, 120, 540), "430 stocks": many}
+
+
 _SMALL, _INDUSTRIES = partial(synthetic, 2_060, 8), inputs.industries
 _CVAR, _HIERARCHICAL, _SPECTRAL = {"HiGHS loop": (3, 10)}, {"SciPy loop": (3, 10)}, {"NumPy": (3, 8)}
 
@@ -132,20 +138,12 @@ ROWS = [
     *(
         Row(f"Hierarchical risk parity, {linkage}, {title}", partial(hierarchical, *size, linkage), _HIERARCHICAL)
         for linkage in ("single", "ward")
-        for title, size in {
-            "N=8": (_SMALL, 60, 300),
-            "48 industries": (_INDUSTRIES, 120, 300),
-            "430 stocks": (partial(_stocks, 400), 200, 20),
-        }.items()
+        for title, size in _sizes(200, 400).items()
     ),
     *(
         Row(f"{name}, {title}", partial(allowing_for_error, *size, name))
         for name in ("Kan-Zhou", "Tu-Zhou")
-        for title, size in {
-            "N=8": (_SMALL, 60, None),
-            "48 industries": (_INDUSTRIES, 120, None),
-            "430 stocks": (partial(_stocks, 900), 700, 20),
-        }.items()
+        for title, size in _sizes(700, 900).items()
     ),
     Row("Resampled minimum variance, N=8", partial(resampled, _SMALL, 60, 500, "minimum variance")),
     Row("Resampled minimum variance, 48 industries", partial(resampled, _INDUSTRIES, 120, 50, "minimum variance")),

@@ -94,7 +94,8 @@ def ward_linkage_places(distances: Matrix, listed: Mask) -> Array:
             return jnp.where(index == top + 1, nearest, chain), jnp.where(mutual, top, top + 1), mutual
 
         chain = jnp.where(top < 0, jnp.where(forest.sizes > 0, index, size).min(), chain)
-        chain, top, _ = lax.while_loop(lambda search: ~search[2], extend, (chain, jnp.maximum(top, 0), False))
+        start = chain, jnp.maximum(top, 0), jnp.asarray(False)
+        chain, top, _ = lax.while_loop(lambda search: ~search[2], extend, start)
         pair = entry(chain, top), entry(chain, jnp.maximum(top - 1, 0))
         return _merged(forest, jnp.minimum(*pair), jnp.maximum(*pair), size + number), chain, top - 2
 

@@ -91,7 +91,10 @@ def _total_jvp(primals: Any, tangents: Any) -> Any:
     def scan(times: int, step: Callable[[Integer, Any], Any], state: Any) -> Any:
         return lax.scan(lambda carry, draw: (step(draw, carry), None), state, jnp.arange(times, dtype=jnp.int32))[0]
 
-    return eqx.filter_jvp(lambda arguments: _summed(*arguments, scan), primals, tangents)
+    def scanned(arguments: tuple[Resampled, Moments, Matrix]) -> tuple[Vector, Integer]:
+        return _summed(*arguments, scan)
+
+    return eqx.filter_jvp(scanned, primals, tangents)
 
 
 def _drawn(moments: Moments, root: Matrix, rng: Rng) -> Moments:

@@ -72,9 +72,11 @@ def minimise(program: LinearProgram, guess: Array, relaxed: LinearProgram | None
 
     search = jax.jit(_search)
     blank = jax.tree.map(jnp.zeros_like, search.eval_shape(fixed, guess))
-    passes, (point, status, steps) = lax.while_loop(
-        unexplained, lambda state: (state[0] + 1, search(choose(state[0] == 0, fixed, relaxed), guess)), (0, blank)
-    )
+
+    def attempt(state: Any) -> Any:
+        return state[0] + 1, search(choose(state[0] == 0, fixed, relaxed), guess)
+
+    passes, (point, status, steps) = lax.while_loop(unexplained, attempt, (jnp.int32(0), blank))
     helps = (passes == 2) & (status != Status.INFEASIBLE.value)
     return Solution(_attached(program, point), first_failure(fail_if(helps, Status.INFEASIBLE), status), steps, helps)
 

@@ -4,12 +4,13 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 import mcalloc as mc
 from mcalloc import engine
-from mcalloc.core.arrays import Vector
+from mcalloc.core.arrays import Integer, Returns, Vector
 from mcalloc.report.cells import shown
 from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.report.study.setting import COVARIANCES, LEDOIT_WOLF, SAMPLE, SCHAFER_STRIMMER, Setting
@@ -33,7 +34,7 @@ def _estimates(setting: Setting, rows: pd.DataFrame, estimators: dict[str, Any])
     padded = np.zeros((max(len(panel.returns) for panel in setting.all_panels), setting.width))
     padded[:n_rows, :n_assets] = rows
     ones = 1.0 * (np.arange(setting.width) < n_assets)
-    found = engine.call(_estimated, tuple(estimators.values()), Window(padded, np.int32(0), np.int32(n_rows)), ones)
+    found = engine.call(_estimated, tuple(estimators.values()), padded, np.int32(n_rows), ones)
     # Where one has no answer, the public function says why.
     return {
         name: mc.estimate(rows, estimators[name])
@@ -43,8 +44,8 @@ def _estimates(setting: Setting, rows: pd.DataFrame, estimators: dict[str, Any])
     }
 
 
-def _estimated(estimators: tuple[mc.AbstractEstimator, ...], window: Window, ones: Vector) -> list[Any]:
-    sample = sample_of(window, ones)
+def _estimated(estimators: tuple[mc.AbstractEstimator, ...], rows: Returns, n_rows: Integer, ones: Vector) -> list[Any]:
+    sample = sample_of(Window(rows, jnp.int32(0), n_rows), ones)
     estimates = [estimator.checked_estimate(sample) for estimator in estimators]
     return [(each.mean, each.cov, dict(each.diagnostics), each.status) for each in estimates]
 
