@@ -55,7 +55,7 @@ def allocate(p, everything):
     more = {name: p[name] for name in ("max_leverage", "max_turnover", "benchmark")}
     more |= {"groups": groups, "turnover_penalty": p["penalty"] * p["rows"].std()}
     rule = mc.MinCVaR(p["level"], p["bounds"], budget=p["budget"], **(more if everything else {}))
-    context = Context(source=Rows(p["rows"]), position=mc.Position(p["holdings"], p["holdings"]))
+    context = Context(source=Rows(p["rows"]), position=mc.Position(p["holdings"], np.nan * p["holdings"]))
     return rule.checked_allocate(
         mc.Moments(0 * p["ones"], Dense.of(np.eye(len(p["ones"])), p["ones"]), context=context)
     )
