@@ -9,6 +9,7 @@ import pandas as pd
 
 import mcalloc as mc
 from mcalloc.errors import InputError, McallocError
+from mcalloc.studies.compare.defaults import WEEKLY
 from mcalloc.studies.compare.names import EQUAL_WEIGHT
 from mcalloc.studies.compare.options import Options
 from mcalloc.studies.words import in_words
@@ -58,7 +59,7 @@ def simulate(excess: pd.DataFrame, strategies: dict[str, Any], benchmark: str, o
         except McallocError as error:
             return Finding(None, str(error))
 
-    backtests = None
+    backtests = attempt(_backtests) if options.periods_per_year >= WEEKLY else None
     return Simulated(notes, benchmark, attempt(_costs), attempt(_break_even), backtests)
 
 
@@ -105,6 +106,41 @@ def _break_even(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: l
         n_reps=_SEARCH_REPETITIONS,
     )
     return Finding(result.summary(), "")
+
+
+def _backtests(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:
+    """The real backtest on histories whose risk moves, and how often each cell beats the benchmark."""
+    per_year, by, every = options.periods_per_year, options.rank_by, options.rebalance
+    if isinstance(every, str):
+        every = max(round(per_year / _REBALANCES_A_YEAR[every[0].lower()]), 1)
+    n_tested = round(_TESTED_YEARS * per_year)
+    n_decisions = len(strategies) * len(sizes) * -(-n_tested // every)
+    n_paths = int(np.clip(round(_DECISIONS / n_decisions, -2), _LEAST_PATHS, _MOST_PATHS))
+    costs = options.cost_bps
+    if isinstance(costs, mc.Dated):
+        costs = costs.frame.ffill().iloc[-1]
+    result = mc.simulate_backtest(
+        mc.GarchMarket.fit(history),
+        strategies,
+        sizes,
+        max(sizes) + options.lag + n_tested,
+        n_paths,
+        periods_per_year=per_year,
+        seed=options.seed,
+        rebalance=every,
+        cost_bps=costs if np.isscalar(costs) else pd.Series(costs)[history.columns],
+        lag=options.lag,
+    )
+    table = result.summary()
+    table = table[table["measure"] == by][["strategy", "window", "value", "std_error", "q05", "median", "q95"]]
+    gaps = [
+        result.draws(name, window, by) - result.draws(benchmark, window, by)
+        for name, window in zip(table["strategy"], table["window"], strict=True)
+    ]
+    wins = (np.array(gaps) * (1 if by == "sharpe" else -1) > 0).mean(axis=1)
+    table = table.assign(beats_benchmark=np.where(table["strategy"] == benchmark, np.nan, wins))
+    table = table.sort_values("median", ascending=by == "volatility", kind="stable").reset_index(drop=True)
+    return Finding(table, f"{n_paths:,} histories, each tested over {_TESTED_YEARS} years")
 
 
 def complete_block(returns: pd.DataFrame, least_rows: int, seed: int) -> tuple[pd.DataFrame, str]:
