@@ -35,7 +35,8 @@ def shown(value: Any, form: str | None = None) -> str:
     if isinstance(value, float):
         if np.isnan(value):
             return "–"
-        return (form or ("{:,.0f}" if abs(value) >= 100 else "{:#.3g}")).format(value)
+        text = (form or ("{:,.0f}" if abs(value) >= 100 else "{:#.3g}")).format(value)
+        return text.lstrip("+-") if not text.strip("+-0.%") else text
     if isinstance(value, pd.Timestamp):
         return str(value.date() if value == value.normalize() else value)
     return str(value)

@@ -37,8 +37,8 @@ def returns(result: Comparison) -> Section:
     table, series = result.summary(), leading_returns(result)
     columns = ["compound_return", "mean", "volatility", "predicted_volatility", "max_drawdown", "certainty_equivalent"]
     parts: list[Part] = [
-        "The charts show each leading strategy on its best window, which flatters it. The compound return is what "
-        "an investor kept; the average is higher by about half the variance. Drawdown is the fall from the highest "
+        "The charts show each leading strategy on its best window, which flatters it. The compound return is the "
+        "steady yearly rate that gives the same final wealth. Drawdown is the fall from the highest "
         "wealth so far. Where volatility is well above what a strategy predicted, it has been fitting noise.",
         Figure("wealth", "The growth of 1.", [functools.partial(wealth_chart, series)]),
         Figure("drawdown", "Drawdown, in the same colours.", [functools.partial(_drawdown_chart, series)], 2.8),

@@ -90,7 +90,7 @@ def today(result: Comparison) -> Section:
     start = "your holdings" if given else "its own tested portfolio, as that has drifted"
     parts: list[Part] = [
         f"This is what each strategy would decide after the last date, from {start}. A share of risk is the "
-        "position's part in the predicted variance.",
+        "position's part in the predicted variance; under minimum variance with no limits, it equals the weight.",
         *[result.today.notes[cell]] * bool(result.today.notes[cell]),
     ]
     if positions["weight"].notna().all() and len(largest):

@@ -47,10 +47,13 @@ def selection(result: Comparison) -> Section | None:
         labels = dict(zip(cells_of(table), table["label"], strict=True))
         choices = walk.choices.reset_index(names="date")
         shown = choices[["date"]].assign(label=[labels[cell] for cell in cells_of(choices)], so_far=choices[by])
+        same = " Every choice was today's leader, so their lines coincide." * bool(
+            (shown["label"] == result.leader["label"]).all()
+        )
         parts += [
             "The leader was picked with the whole record in view. Here each year's choice reads only the results "
             "until then, and pays for the switch.",
-            Figure("walk_forward", "The growth of 1.", [functools.partial(wealth_chart, series)]),
+            Figure("walk_forward", f"The growth of 1.{same}", [functools.partial(wealth_chart, series)]),
             table_of("walk_forward", "Annualised, from the first choice on.", records, records),
             table_of(
                 "choices",

@@ -42,6 +42,8 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verd
     best, tied = field.iloc[0], field[field["tied_with_best"]]
     lead = f"the {BEST[by]}, {figure(best[by], by)}"
     since = f"from {date_name(ranking['first_date'])}"
+    n_beaten = len(field) - len(tied)
+    beaten = f"; {n_beaten} of the {len(field)} {_are(n_beaten)} clearly beaten." if n_beaten else "."
     if len(tied) == 1:
         recommendation = f"The winner is {best['label']}: it has {lead}."
         others = f"each of the other {len(field) - 1} is" if len(field) > 2 else "the other is"
@@ -55,15 +57,13 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verd
             f"The record is too short to name a winner. So far {best['label']} has {lead}, which may be luck."
         )
         certainty = (
-            f"The record {since} cannot show even a large difference, so those that it does not part are not "
-            "shown to be equal. Give more history, or shorter windows, which leave more to test on."
+            f"On the record {since}, {len(tied)} cannot be told apart, but large differences could hide among "
+            f"them{beaten} Give more history, or shorter windows, which leave more to test on."
         )
     else:
         recommendation = f"There is no clear winner. {best['label']} has {lead}. {_among_tied(tied, benchmark)}"
-        beaten = len(field) - len(tied)
         certainty = (
-            f"At {LEVEL:.0%} confidence, on the record {since}, the best is one of {len(tied)} that are tied"
-            + (f"; {beaten} of the {len(field)} {'is' if beaten == 1 else 'are'} clearly beaten." if beaten else ".")
+            f"At {LEVEL:.0%} confidence, on the record {since}, the best is one of {len(tied)} that are tied{beaten}"
         )
     if best["against_benchmark"] == "worse":
         recommendation += f" But {benchmark} is clearly better than {best['label']}."
@@ -77,20 +77,24 @@ def _among_tied(tied: pd.DataFrame, benchmark: str) -> str:
         return "It also trades least of those tied with it, so it is the one to prefer."
     who = f"{cheapest['label']}, the benchmark," if cheapest["strategy"] == benchmark else cheapest["label"]
     return (
-        f"Of those tied with it, {who} trades least: {cheapest['turnover_per_year']:.0%} a year against "
-        f"{tied['turnover_per_year'].iloc[0]:.0%}. Either is a sound choice."
+        f"Of those tied with it, {who} trades least: {cheapest['turnover_per_year']:,.0%} a year against "
+        f"{tied['turnover_per_year'].iloc[0]:,.0%}. Either is a sound choice."
     )
 
 
 def _against_benchmark(table: pd.DataFrame, by: str, benchmark: str) -> str:
     rivals = table[table["ranked"] & (table["strategy"] != benchmark)]
     counts = {side: (rivals["against_benchmark"] == side).sum() for side in ("better", "worse")}
-    found = [
-        f"{count} of {len(rivals)} {'is' if count == 1 else 'are'} clearly {side}"
-        for side, count in counts.items()
-        if count
-    ]
-    return f"Against {benchmark} in {MEASURES[by]}, {in_words(found) if found else 'none is shown to differ'}."
+    found = [f"{count} of {len(rivals)} {_are(count)} clearly {side}" for side, count in counts.items() if count]
+    sentence = f"Against {benchmark} in {MEASURES[by]}, {in_words(found) if found else 'none is shown to differ'}."
+    better, leader = contenders(rivals).query("against_benchmark == 'better'")["label"], contenders(table).iloc[0]
+    if len(better) and leader["label"] != better.iloc[0]:
+        sentence += f" The leader is not shown to beat it, but {better.iloc[0]} is."
+    return sentence
+
+
+def _are(count: int) -> str:
+    return "is" if count == 1 else "are"
 
 
 def _excluded(table: pd.DataFrame, by: str) -> list[str]:

@@ -33,8 +33,8 @@ def _about_leader(leader: pd.Series, n_assets: int, options: Options) -> list[st
     found, turnover = [], leader["turnover_per_year"]
     if abs(leader["largest_weight"]) > max(_CONCENTRATED, _TIMES_EQUAL / n_assets):
         found.append(
-            f"held {leader['largest_weight']:.0%} in {leader['largest_asset']} on {date_name(leader['largest_date'])}, "
-            f"and in effect {leader['effective_assets']:.1f} assets on average. Cap weights with {option('bounds')}."
+            f"held {leader['largest_weight']:.0%} in {leader['largest_asset']} on {date_name(leader['largest_date'])}. "
+            f"Cap each weight with {option('bounds')}."
         )
     if leader["leverage"] > _LEVERED:
         found.append(
@@ -43,7 +43,7 @@ def _about_leader(leader: pd.Series, n_assets: int, options: Options) -> list[st
         )
     if turnover > _BUSY and not leader["costs"] > 1e-12:
         found.append(
-            f"trades {turnover:.0%} of wealth a year, and no costs were charged: {option('cost_bps', _TYPICAL_BPS)} "
+            f"trades {turnover:,.0%} of wealth a year, and no costs were charged: {option('cost_bps', _TYPICAL_BPS)} "
             f"would take {turnover * _TYPICAL_BPS / 10_000:.2%} a year."
         )
     if leader["volatility"] > _UNDERSTATED * leader["predicted_volatility"]:
