@@ -76,7 +76,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         watch=what_to_watch(leader if len(field) else None, returns, moves, chosen),
         notes=[*notes, *assumptions(chosen, named, backtest)],
         today=decide_today(backtest, _every_cell(table, chosen), returns.columns, chosen.holdings),
-        selection=_selection(backtest, cells_of(table[table["breaks"] == ""]), chosen.rank_by),
+        selection=_selection(backtest, table, chosen.rank_by),
         simulation=simulate(excess, in_order, label, chosen) if chosen.simulate else None,
         exposures=mandate.exposures(backtest, leader["strategy"], leader["window"]),
         largest_moves=moves,
@@ -106,10 +106,11 @@ def _every_cell(table: pd.DataFrame, options: Options) -> list[Cell]:
     return [(name, window) for name in table["strategy"].unique() for window in options.windows]
 
 
-def _selection(backtest: Backtest, cells: list[Cell], by: Any) -> Selection:
-    """Only cells that keep to the constraints may be chosen."""
-    if len(cells) < 2:
+def _selection(backtest: Backtest, table: pd.DataFrame, by: Any) -> Selection:
+    """Only cells that keep to the constraints may be chosen, but one that was ruined later could have been."""
+    if len(contenders(table)) < 2:
         return Selection(None, None)
+    cells = cells_of(table[table["breaks"] == ""])
     allowed = dataclasses.replace(backtest, _paths={cell: backtest._paths[cell] for cell in cells})
     results: list[Any] = []
     for study in (allowed.walk_forward, allowed.overfitting):

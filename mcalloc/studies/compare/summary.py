@@ -11,7 +11,7 @@ from mcalloc.strategy import Strategy
 from mcalloc.studies.backtesting.result import Backtest, Cell
 from mcalloc.studies.compare.labels import cell_name
 from mcalloc.studies.compare.limits import Mandate
-from mcalloc.studies.compare.measures import compound_return, concentration
+from mcalloc.studies.compare.measures import compound_return, concentration, track_record
 from mcalloc.studies.compare.options import Options
 from mcalloc.studies.compare.verdict import LEVEL
 
@@ -55,9 +55,14 @@ def summarise(
     tests = backtest.compare(benchmark, options.seed)
     table = table.merge(tests[[*CELL, *tests.columns.difference(table.columns, sort=False)]], how="left", on=CELL)
     table = table.sort_values("rank", kind="stable").reset_index(drop=True)
-    # The ranking's figure is on the dates that all share, which may start later than a cell's own.
-    table[by] = table.pop("ranked_value").fillna(table[by])
-    table["ranked"] = table.pop("rank").notna()
+    table["ranked"] = table.pop("ranked_value").notna()
+    del table["rank"]
+    if ranking.attrs["first_date"] != backtest.returns(*cells_of(table)[0]).index[0]:
+        # The ranking starts late, and what is shown beside its verdict must cover the same dates.
+        for row, cell in enumerate(cells_of(table)):
+            if table.at[row, "ranked"]:
+                record = track_record(backtest.returns(*cell).loc[ranking.attrs["first_date"] :], backtest)
+                table.loc[row, list(record)] = list(record.values())
     table["tied_with_best"] = table["tied_with_best"].eq(True)
     table["against_benchmark"] = table["against_benchmark"].fillna("")
     table.attrs = {}

@@ -1,6 +1,6 @@
 """The answer in words. Every claim comes from one ranking, so that no two can disagree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -33,25 +33,25 @@ def contenders(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["ranked"] & (table["breaks"] == "")]
 
 
-def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verdict:
+def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict[str, Any]) -> Verdict:
     """`table` is the summary, from best to worst, and `ranking` the `attrs` of the ranking that filled it."""
     field, caveats = contenders(table), [*_excluded(table, by), *ranking["notes"]]
     if (field["strategy"] == benchmark).all():
-        lead = f"There is no winner: every strategy but {benchmark} failed, was ruined or broke the constraints."
+        but = f" but {benchmark}" if len(field) else ""
+        lead = f"There is no winner: every strategy{but} failed, was ruined or broke the constraints."
         return Verdict(lead, "", caveats)
     best, tied = field.iloc[0], field[field["tied_with_best"]]
     lead = f"the {BEST[by]}, {figure(best[by], by)}"
     since = f"from {date_name(ranking['first_date'])}"
     n_beaten = len(field) - len(tied)
     beaten = f"; {n_beaten} of the {len(field)} {_are(n_beaten)} clearly beaten." if n_beaten else "."
-    if len(tied) == 1:
+    if len(field) == 1:
+        recommendation = f"The winner by default is {best['label']}, the only candidate, with a {MEASURES[by]} of {figure(best[by], by)}."
+        certainty = f"It had no rival to beat on the record {since}."
+    elif len(tied) == 1:
         recommendation = f"The winner is {best['label']}: it has {lead}."
         others = f"each of the other {len(field) - 1} is" if len(field) > 2 else "the other is"
-        certainty = (
-            f"At {LEVEL:.0%} confidence, on the record {since}, {others} clearly beaten."
-            if len(field) > 1
-            else "No other that was ranked keeps to the constraints."
-        )
+        certainty = f"At {LEVEL:.0%} confidence, on the record {since}, {others} clearly beaten."
     elif ranking["too_short"]:
         recommendation = (
             f"The record is too short to name a winner. So far {best['label']} has {lead}, which may be luck."
@@ -61,7 +61,7 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verd
             f"them{beaten} Give more history, or shorter windows, which leave more to test on."
         )
     else:
-        recommendation = f"There is no clear winner. {best['label']} has {lead}. {_among_tied(tied, benchmark)}"
+        recommendation = f"There is no clear winner. {best['label']} has {lead}. {_among_tied(tied)}"
         certainty = (
             f"At {LEVEL:.0%} confidence, on the record {since}, the best is one of {len(tied)} that are tied{beaten}"
         )
@@ -71,19 +71,21 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict) -> Verd
     return Verdict(recommendation, certainty, caveats, ranking["too_short"])
 
 
-def _among_tied(tied: pd.DataFrame, benchmark: str) -> str:
+def _among_tied(tied: pd.DataFrame) -> str:
     cheapest = tied.iloc[tied["turnover_per_year"].fillna(0).argmin()]
     if cheapest["label"] == tied["label"].iloc[0]:
         return "It also trades least of those tied with it, so it is the one to prefer."
-    who = f"{cheapest['label']}, the benchmark," if cheapest["strategy"] == benchmark else cheapest["label"]
     return (
-        f"Of those tied with it, {who} trades least: {cheapest['turnover_per_year']:,.0%} a year against "
+        f"Of those tied with it, {cheapest['label']} trades least: {cheapest['turnover_per_year']:,.0%} a year against "
         f"{tied['turnover_per_year'].iloc[0]:,.0%}. Either is a sound choice."
     )
 
 
 def _against_benchmark(table: pd.DataFrame, by: str, benchmark: str) -> str:
-    rivals = table[table["ranked"] & (table["strategy"] != benchmark)]
+    is_benchmark = table["strategy"] == benchmark
+    if is_benchmark.any() and not table.loc[is_benchmark, "ranked"].any():
+        return f"{benchmark} has no score, so nothing was tested against it."
+    rivals = table[table["ranked"] & ~is_benchmark]
     counts = {side: (rivals["against_benchmark"] == side).sum() for side in ("better", "worse")}
     found = [f"{count} of {len(rivals)} {_are(count)} clearly {side}" for side, count in counts.items() if count]
     sentence = f"Against {benchmark} in {MEASURES[by]}, {in_words(found) if found else 'none is shown to differ'}."

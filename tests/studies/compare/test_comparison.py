@@ -124,6 +124,20 @@ def test_estimation_costs_each_rule_against_itself_on_the_truth(returns):
     assert "BayesStein and QuadraticInverse" in result.report.sections[-1].parts[1]
 
 
+@pytest.mark.slow
+def test_weekly_data_are_also_backtested_on_simulated_histories(make_returns):
+    weekly = (make_returns(300, 4) * [0.1, 0.5, 0.5, 0.5]).set_axis(
+        pd.date_range("2015-01-02", periods=300, freq="W-FRI")
+    )
+    strategies = {"sample": "sample", "fixed": {"A0": 1}}
+    result = mc.compare(weekly, strategies, 52, rank_by="volatility", rebalance="quarterly", simulate=True)
+    table = result.tables["simulated_backtests"].set_index("strategy")
+    assert table.index.tolist() == ["sample", "1/N"] and table.loc["sample", "beats_benchmark"] > 0.9
+    real = result.summary().set_index("strategy")["volatility"]
+    np.testing.assert_allclose(table["median"], real[table.index], rtol=0.25)
+    assert "Left out" in result.report.sections[-1].parts[0]
+
+
 def test_a_wide_ragged_market_is_cut_down_openly(make_returns):
     wide = make_returns(60, 80)
     wide.iloc[-1, :10] = wide.iloc[:20, 10:] = np.nan

@@ -28,6 +28,11 @@ def test_a_short_record_gets_no_advice():
     assert "too short" in said and "trades least" not in said and said.endswith("It starts late.")
 
 
+def test_a_lone_candidate_is_not_said_to_have_beaten_anything():
+    said = words([True, False, False], breaks=("", "a weight of 70%", "a weight of 25%"))
+    assert "winner by default is a" in said and "beaten" not in said
+
+
 def test_with_only_the_benchmark_left_there_is_no_winner():
     assert "no winner" in words([False, False, True], breaks=("a weight of 80%", "a weight of 70%", ""))
 
