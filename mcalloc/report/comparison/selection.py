@@ -19,7 +19,9 @@ _WALK = "choosing from the past"
 def finding(result: Comparison) -> str:
     (walk, overfitting), by = result.selection, result.rank_by
     if walk is None:
-        text = "No choice could be replayed: that takes two candidates, and results for more than a year and more than 24 periods."
+        text = (
+            "No choice could be replayed. That takes two candidates, and a record of over a year and over 24 periods."
+        )
     else:
         series = _series(result)
         records = {label: track_record(returns, result.backtest) for label, returns in series.items()}

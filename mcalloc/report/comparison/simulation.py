@@ -48,7 +48,8 @@ def _costs(result: Comparison, found: Finding, benchmark: str) -> list[Part]:
     return [
         f"The cost of estimation is the {MEASURES[by]} that a rule {'loses' if by == 'sharpe' else 'adds'} by having "
         "estimates in place of the true mean and covariance. It leaves out trading costs, and whatever the rule "
-        f"gives up by design. The truth assumed is {found.note}; it never changes and has no fat tails.",
+        f"gives up by design. It can be negative where a rule does not aim at this measure. "
+        f"The truth assumed is {found.note}; it never changes and has no fat tails.",
         Figure("simulated_cost", f"The cost of estimation over {REPETITIONS:,} simulated histories.", [chart]),
         table_of(
             "simulated_cost",

@@ -48,6 +48,9 @@ class Mandate:
         rules = {name: getattr(strategy, "rule", None) for name, strategy in strategies.items()}
         self._bound = {name for name, rule in rules.items() if getattr(rule, "constraints", None) is not None}
 
+    def ignored_by(self, name: str) -> bool:
+        return bool(self._limits) and name not in self._bound
+
     def exposures(self, backtest: Backtest, name: str, window: Any) -> pd.DataFrame:
         """The summed weight of each group at each rebalance, a column each."""
         weights, groups = backtest.weights(name, window), self._groups()
@@ -56,7 +59,7 @@ class Mandate:
 
     def breaches(self, backtest: Backtest, name: str, window: Any) -> str:
         """The limits that a cell's target weights broke, each with its worst value."""
-        if not self._limits or name in self._bound:
+        if not self.ignored_by(name):
             return ""
         rules, path, listed = self._constraints, backtest._path(name, window), backtest._schedules[window].listed
         weights = path.decisions.weights

@@ -73,7 +73,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         leader=leader,
         first_date=ranking["first_date"],
         conclusion=verdict(table, chosen.rank_by, label, ranking),
-        watch=what_to_watch(leader if len(field) else None, returns, moves, chosen),
+        watch=what_to_watch(leader if len(field) else None, returns, moves, mandate, chosen),
         notes=[*notes, *assumptions(chosen, named, backtest)],
         today=decide_today(backtest, _every_cell(table, chosen), returns.columns, chosen.holdings),
         selection=_selection(backtest, table, chosen.rank_by),

@@ -46,7 +46,8 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict[str, Any
     n_beaten = len(field) - len(tied)
     beaten = f"; {n_beaten} of the {len(field)} {_are(n_beaten)} clearly beaten." if n_beaten else "."
     if len(field) == 1:
-        recommendation = f"The winner by default is {best['label']}, the only candidate, with a {MEASURES[by]} of {figure(best[by], by)}."
+        score = f"{MEASURES[by]} of {figure(best[by], by)}"
+        recommendation = f"The winner by default is {best['label']}, the only candidate, with a {score}."
         certainty = f"It had no rival to beat on the record {since}."
     elif len(tied) == 1:
         recommendation = f"The winner is {best['label']}: it has {lead}."
@@ -104,7 +105,9 @@ def _excluded(table: pd.DataFrame, by: str) -> list[str]:
     broken = table[table["ranked"] & (table["breaks"] != "")]
     if broken.empty:
         return []
-    sentence = f"{in_words(broken['strategy'].unique(), _MOST_NAMED)} broke the constraints, and so cannot win."
+    # A strategy may have kept to them on another window.
+    names = broken["label"].where(broken["strategy"].isin(contenders(table)["strategy"]), broken["strategy"])
+    sentence = f"{in_words(names.unique(), _MOST_NAMED)} broke the constraints, and so cannot win."
     first, sign = broken.iloc[0], 1 if by == "sharpe" else -1
     if not (sign * contenders(table)[by] >= sign * first[by]).any():
         sentence += f" {first['label']} reached {figure(first[by], by)} only with {first['breaks']}."

@@ -5,6 +5,7 @@ import pandas as pd
 
 from mcalloc.errors import option
 from mcalloc.studies.compare.labels import date_name
+from mcalloc.studies.compare.limits import Mandate
 from mcalloc.studies.compare.options import Options
 from mcalloc.studies.words import counted
 
@@ -16,8 +17,10 @@ _UNDERSTATED = 1.5  # realised over predicted volatility
 _LIKE_A_SPLIT = np.log(1.8)
 
 
-def what_to_watch(leader: pd.Series | None, returns: pd.DataFrame, moves: pd.DataFrame, options: Options) -> list[str]:
-    found = [] if leader is None else _about_leader(leader, int(returns.count(axis="columns").max()), options)
+def what_to_watch(
+    leader: pd.Series | None, returns: pd.DataFrame, moves: pd.DataFrame, mandate: Mandate, options: Options
+) -> list[str]:
+    found = [] if leader is None else _about_leader(leader, int(returns.count(axis="columns").max()), mandate, options)
     if options.rank_by == "sharpe" and np.isscalar(options.risk_free) and options.risk_free == 0:
         found.append(
             "Sharpe ratios take the risk-free rate as zero, which flatters low risk unless the returns are already "
@@ -29,8 +32,10 @@ def what_to_watch(leader: pd.Series | None, returns: pd.DataFrame, moves: pd.Dat
     return found
 
 
-def _about_leader(leader: pd.Series, n_assets: int, options: Options) -> list[str]:
+def _about_leader(leader: pd.Series, n_assets: int, mandate: Mandate, options: Options) -> list[str]:
     found, turnover = [], leader["turnover_per_year"]
+    if mandate.ignored_by(leader["strategy"]):
+        found.append("kept to the constraints in the test, but nothing holds it to them: check today's weights.")
     if abs(leader["largest_weight"]) > max(_CONCENTRATED, _TIMES_EQUAL / n_assets):
         found.append(
             f"held {leader['largest_weight']:.0%} in {leader['largest_asset']} on {date_name(leader['largest_date'])}. "

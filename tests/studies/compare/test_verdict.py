@@ -33,6 +33,13 @@ def test_a_lone_candidate_is_not_said_to_have_beaten_anything():
     assert "winner by default is a" in said and "beaten" not in said
 
 
+def test_a_breach_on_one_window_does_not_bar_the_others():
+    table = pd.DataFrame({"strategy": "a", "label": ["a on 2 days", "a on 3 days"], "breaks": ["", "a weight of 90%"]})
+    table = table.assign(sharpe=[0.9, 0.7], ranked=True, tied_with_best=[True, False], against_benchmark="")
+    said = verdict(table, "sharpe", "SPY", {"too_short": False, "notes": [], "first_date": 0})
+    assert said.caveats == ["a on 3 days broke the constraints, and so cannot win."]
+
+
 def test_with_only_the_benchmark_left_there_is_no_winner():
     assert "no winner" in words([False, False, True], breaks=("a weight of 80%", "a weight of 70%", ""))
 
