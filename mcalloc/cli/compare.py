@@ -25,7 +25,7 @@ def run(files: list[Path], out: Path, config: Path | None = None, **flags: Any) 
     try:
         result = mc.compare(files, **options)
     except McallocError as error:
-        if error.option in OPTIONS and (flag := option(error.option).split()[0]) not in str(error):
+        if error.option and error.option in OPTIONS and (flag := option(error.option).split()[0]) not in str(error):
             raise McallocError(f"{error} (see {flag})") from error
         raise
     say_paragraph(" ".join([*result.notes, *result.backtest.notes]))

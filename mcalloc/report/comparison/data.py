@@ -16,8 +16,8 @@ _COUNTS = ["failures", "periods_in_cash", "ruined", "gaps", "delistings"]
 
 def data(result: Comparison) -> Section:
     cautions, moves = [*result.watch, *result.backtest.notes], result.largest_moves
-    parts: list[Part] = [
-        *["What to watch:", cautions] * bool(cautions),
+    parts: list[Part] = ["What to watch:", cautions] if cautions else []
+    parts += [
         "What was read and assumed:",
         result.notes,
         *_investable(result),

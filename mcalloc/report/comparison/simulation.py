@@ -87,7 +87,7 @@ def _backtests(result: Comparison, found: Finding, benchmark: str) -> list[Part]
 
 def _break_even(result: Comparison, found: Finding, benchmark: str) -> list[Part]:
     periods = f"{period_name(result.options.periods_per_year)}s"
-    table = found.table.astype(dict.fromkeys(["n_obs", "low", "high"], "Int64"))
+    table = pd.DataFrame(found.table).astype(dict.fromkeys(["n_obs", "low", "high"], "Int64"))
     return [
         f"The break-even history is how many {periods} a strategy needs before its certainty equivalent, at a risk "
         f"aversion of {result.options.risk_aversion:g}, is above that of {benchmark}. This counts the return that a "

@@ -105,7 +105,11 @@ class _Reader:
                 raise InputError(f"there is no column {column!r} for {option('risk_free_column')}")
             self.notes.append(f"The column {column} is the risk-free rate, and not an asset.")
             return returns.pop(column)
-        stated = "was taken as zero" if rate is None else f"per period is {rate if np.isscalar(rate) else 'as given'}"
+        stated = (
+            "was taken as zero"
+            if rate is None
+            else f"per period is {rate if pd.api.types.is_scalar(rate) else 'as given'}"
+        )
         self.notes.append(f"The risk-free rate {stated}.")
         return 0 if rate is None else rate
 

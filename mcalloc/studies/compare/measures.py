@@ -62,7 +62,7 @@ def largest_moves(returns: pd.DataFrame) -> pd.DataFrame:
     """By the size of the log return, so that a halving ranks with a doubling."""
     values = returns.to_numpy().ravel()
     sizes = np.nan_to_num(np.abs(np.log(np.maximum(1 + values, 1e-12))))
-    count = min(_MOST_MOVES, np.count_nonzero(sizes))
+    count = min(_MOST_MOVES, int(np.count_nonzero(sizes)))
     largest = np.argpartition(-sizes, count - 1)[:count]
     largest = largest[np.argsort(-sizes[largest], kind="stable")]
     rows, columns = np.divmod(largest, returns.shape[1])

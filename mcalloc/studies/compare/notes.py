@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.compare.inputs import is_series, is_weights
@@ -17,7 +18,9 @@ def assumptions(options: Options, strategies: dict[str, Any], backtest: Backtest
     n_scored = len(backtest.returns(next(iter(strategies)), options.windows[0]))
     every = options.rebalance
     every = every if isinstance(every, str) else f"every {period if every == 1 else counted(every, period)}"
-    costs = f"{options.cost_bps:g} basis points" if np.isscalar(options.cost_bps) else "each asset's own cost"
+    costs = (
+        f"{options.cost_bps:g} basis points" if pd.api.types.is_scalar(options.cost_bps) else "each asset's own cost"
+    )
     notes = [
         f"Strategies estimate from {in_words(window_name(window, per_year) for window in options.windows)}. All are "
         f"run over the last {counted(n_scored, period)}, annualised at {per_year:g} a year.",

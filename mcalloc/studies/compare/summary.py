@@ -8,7 +8,7 @@ import pandas as pd
 
 from mcalloc.errors import EstimationError
 from mcalloc.strategy import Strategy
-from mcalloc.studies.backtesting.result import Backtest, Cell
+from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.compare.labels import cell_name
 from mcalloc.studies.compare.limits import Mandate
 from mcalloc.studies.compare.measures import compound_return, concentration, track_record
@@ -18,7 +18,7 @@ from mcalloc.studies.compare.verdict import LEVEL
 CELL = ["strategy", "window"]
 
 
-def cells_of(table: pd.DataFrame) -> list[Cell]:
+def cells_of(table: pd.DataFrame) -> list[tuple[str, Any]]:
     return list(zip(table["strategy"], table["window"], strict=True))
 
 
@@ -69,7 +69,7 @@ def summarise(
     return table, dict(ranking.attrs)
 
 
-def _ranking(backtest: Backtest, options: Options, benchmark: Any, candidates: list[Cell]) -> pd.DataFrame:
+def _ranking(backtest: Backtest, options: Options, benchmark: Any, candidates: list[Any]) -> pd.DataFrame:
     rank = functools.partial(backtest.ranking, options.rank_by, LEVEL, options.seed, benchmark=benchmark)
     try:
         return rank(candidates=candidates)

@@ -68,6 +68,8 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict[str, Any
         )
     if best["against_benchmark"] == "worse":
         recommendation += f" But {benchmark} is clearly better than {best['label']}."
+    elif benchmark not in set(table["strategy"]) and best[f"{by}_diff"] * (1 if by == "sharpe" else -1) < 0:
+        recommendation += f" {benchmark} did better, at {figure(best[by] - best[f'{by}_diff'], by)}, but not clearly."
     certainty += f" {_against_benchmark(table, by, benchmark)}"
     return Verdict(recommendation, certainty, caveats, ranking["too_short"])
 

@@ -104,7 +104,7 @@ def test_a_bare_array_needs_only_the_periods_a_year(returns, result):
 
 
 def test_costless_trading_and_leverage_are_flagged(returns):
-    watch = " ".join(mc.compare(returns, "mean-variance=1", 24, bounds=(-5, 5), benchmark="mean-variance=0.9").watch)
+    watch = " ".join(mc.compare(returns, "mean-variance=1", 24, benchmark="mean-variance=0.9").watch)
     assert "no costs were charged" in watch and "times wealth" in watch and "risk-free rate as zero" in watch
 
 

@@ -15,6 +15,7 @@ def tracking_error(result, benchmark):
     return (own - benchmark[own.index]).std() * 12**0.5
 
 
+@pytest.mark.slow
 def test_holdings_give_a_trade_list_within_the_cap(returns):
     result = mc.compare(returns, "sample", 24, holdings=HELD, max_turnover=0.1, groups={"g": mc.Group(["A0"], upper=2)})
     alone = mc.rebalance(returns, mc.Strategy(mc.MinVariance(max_turnover=0.1)), HELD, window=24)
@@ -26,6 +27,7 @@ def test_holdings_give_a_trade_list_within_the_cap(returns):
     np.testing.assert_allclose(result.tables["group_exposures"]["exposure"], leader["A0"])
 
 
+@pytest.mark.slow
 def test_without_holdings_todays_weights_continue_the_tested_portfolio(returns):
     result = mc.compare(returns[:-1], "sample", 24, max_turnover=0.01)
     longer = mc.backtest(returns, mc.Strategy(mc.MinVariance(max_turnover=0.01)), 24)
@@ -51,6 +53,7 @@ def test_a_strategy_is_a_benchmark(returns):
     assert table.loc["sample", "tracking_error"] == pytest.approx(tracking_error(result, benchmark))
 
 
+@pytest.mark.slow
 def test_weights_are_a_yardstick_until_the_optimisers_are_told_to_track_them(returns, least_variance):
     free = mc.compare(returns, "sample", 24, benchmark=pd.Series(INDEX))
     np.testing.assert_allclose(free.weights["sample", 24], least_variance(returns[-24:]))

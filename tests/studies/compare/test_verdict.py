@@ -36,7 +36,8 @@ def test_a_lone_candidate_is_not_said_to_have_beaten_anything():
 def test_a_breach_on_one_window_does_not_bar_the_others():
     table = pd.DataFrame({"strategy": "a", "label": ["a on 2 days", "a on 3 days"], "breaks": ["", "a weight of 90%"]})
     table = table.assign(sharpe=[0.9, 0.7], ranked=True, tied_with_best=[True, False], against_benchmark="")
-    said = verdict(table, "sharpe", "SPY", {"too_short": False, "notes": [], "first_date": 0})
+    said = verdict(table.assign(sharpe_diff=-0.1), "sharpe", "SPY", {"too_short": False, "notes": [], "first_date": 0})
+    assert said.recommendation.endswith("SPY did better, at 1.00, but not clearly.")
     assert said.caveats == ["a on 3 days broke the constraints, and so cannot win."]
 
 
