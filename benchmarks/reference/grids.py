@@ -1,6 +1,5 @@
 """A grid of shrinkage intensities, as a careful NumPy user would simulate it."""
 
-
 import numpy as np
 
 from benchmarks.reference.studies import Average

@@ -111,4 +111,9 @@ def industries() -> pd.DataFrame:
 def stocks() -> pd.DataFrame:
     """Ten years of 452 stocks, or synthetic returns of that shape."""
     path = panel_file("sp500_survivors_2015_2024_daily_prices.csv")
-    return mc.read_returns(path, kind="price").dropna(axis=1) if path else synthetic(2516, 452)
+    if not path:
+        return synthetic(2516, 452)
+    returns = mc.read_returns(path, kind="price").dropna(axis=1)
+    # mcalloc does not buy a stock whose price stands still, and its rivals would. It gets another's returns, reversed.
+    stale = returns.columns[(returns == 0).rolling(5).sum().max() == 5]
+    return returns.assign(**{name: returns.iloc[::-1, k].to_numpy() for k, name in enumerate(stale)})

@@ -68,9 +68,6 @@ def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Wo
 def mandate(n_assets: int = 452, n_periods: int | None = None) -> Workload:
     """Monthly, long only, on momentum forecasts, near a drifting index, with eleven groups and a turnover cap."""
     returns, window = inputs.stocks().iloc[:n_periods, :n_assets], 252
-    # A backtest does not buy a stock whose price stands still, so it is given another's returns, reversed in time.
-    stale = returns.columns[(returns == 0).mean() > 0.1]
-    returns = returns.assign(**{name: returns.iloc[::-1, k].to_numpy() for k, name in enumerate(stale)})
     growth = (1 + returns).cumprod()
     values = growth * np.exp(np.random.default_rng(0).normal(size=n_assets))
     index = values.div(values.sum(axis=1), axis=0)

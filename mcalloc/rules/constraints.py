@@ -61,7 +61,7 @@ class Constraints(Component):
         max_leverage: a limit on Σ|w|.
         turnover_penalty: what each unit of Σ|w − holdings| costs the objective.
         budget: what the weights sum to: a number, a range `(lower, upper)`, or `None`. The rest is cash.
-        max_turnover: a limit on Σ|w − holdings| over the listed assets. The first purchase is free of it.
+        max_turnover: a limit on Σ|w − holdings|. The first purchase is free of it.
         benchmark: weights or market values by asset. Risk is then tracking error, and return is active return.
         active_bounds: limits on w − benchmark, written like `bounds`, or one number for both sides.
 
@@ -155,7 +155,8 @@ class Constraints(Component):
             invested = jnp.any(moments.position.holdings != 0) | chose_cash
             holdings = moments.position.holdings * ones
             penalty = None if self.turnover_penalty is None else jnp.where(invested, self.turnover_penalty, 0)
-            cap = None if self.max_turnover is None else jnp.where(invested, self.max_turnover, jnp.inf)
+            forced_sales = jnp.abs(moments.position.holdings - holdings).sum()
+            cap = None if self.max_turnover is None else jnp.where(invested, self.max_turnover - forced_sales, jnp.inf)
         matrix, floors, ceilings = (jnp.stack(part) for part in zip(*rows, strict=True))
         lower, upper = jnp.where(ones > 0, lower, 0), jnp.where(ones > 0, upper, 0)
         leverage = None if self.max_leverage is None else jnp.asarray(self.max_leverage)

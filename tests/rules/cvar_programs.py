@@ -75,7 +75,7 @@ def violation(p, weights, everything):
     gaps = [p["bounds"][0] - listed, listed - p["bounds"][1], np.abs(weights[p["ones"] == 0])]
     gaps += [[p["budget"][0] - weights.sum(), weights.sum() - p["budget"][1]]]
     if everything:
-        traded = np.abs(weights - p["holdings"] * p["ones"]).sum() * p["holdings"].any()
+        traded = np.abs(weights - p["holdings"]).sum() * p["holdings"].any()
         gaps += [p["limits"][:, 0] - p["members"] @ weights, p["members"] @ weights - p["limits"][:, 1]]
         gaps += [[np.abs(weights).sum() - p["max_leverage"], traded - p["max_turnover"]]]
     return np.concatenate(gaps).max()
@@ -92,7 +92,7 @@ def highs(p, everything):
     if everything:
         parts += [(p["members"] @ w, p["limits"][:, 1]), (-p["members"] @ w, -p["limits"][:, 0])]
         parts += [(size.sum(axis=0)[None], [p["max_leverage"]])]
-        parts += [(invested * trade.sum(axis=0)[None], [p["max_turnover"]])]
+        parts += [(invested * trade.sum(axis=0)[None], [p["max_turnover"] - invested * (p["holdings"] - held).sum()])]
     result = linprog(
         var[0] + excess.sum(axis=0) / ((1 - p["level"]) * t) + invested * p["penalty"] * trade.sum(axis=0),
         *(np.concatenate(side) for side in zip(*parts, strict=True)),

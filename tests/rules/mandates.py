@@ -36,7 +36,7 @@ def draw(name, n, seed, *, relative, covariances=WELL_CONDITIONED):
     shift = (total - 1) * case.ones / case.ones.sum()
     inside, moved = inside + shift, case.members @ shift
     budget = total + np.array([[0, 0], [0, 0], [-0.2, 0.1], [-1, 0], [-np.inf, np.inf]][rng.integers(5)])
-    cap = np.abs(inside - case.holdings) @ case.ones + rng.choice([0, 0.02, 0.3, NO_LIMIT])
+    cap = np.abs(inside * case.ones - case.holdings).sum() + rng.choice([0, 0.02, 0.3, NO_LIMIT])
     benchmark, bounds, active = None, None, inside
     if relative:
         weights = np.maximum(inside, 0) if rng.random() < 0.3 and total == 1 else rng.dirichlet(np.ones(n))
@@ -93,7 +93,7 @@ class Statement:
         if case.max_leverage < NO_LIMIT:
             limits.append(cp.norm1(w) <= case.max_leverage * size)
         if cap < NO_LIMIT and case.holdings.any():
-            limits.append(cp.norm1((w - case.holdings * size)[listed]) <= cap * size)
+            limits.append(cp.norm1(w - case.holdings * size) <= cap * size)
         if self.name == "TargetReturn":
             limits.append(self.mean @ (w - self.centre) == self.target)
         if self.name == "TargetRisk":

@@ -73,7 +73,7 @@ def test_a_cap_under_the_least_trade_is_named(x64):
     for seed in range(N_CASES):
         mandate = draw("MeanVariance", 6, seed, relative=True)._replace(max_turnover=NO_LIMIT)
         statement, w, case = Statement("MeanVariance", mandate), cp.Variable(6), mandate.case
-        least.append(case.holdings.any() * statement.solve(cp.abs(w - case.holdings) @ case.ones, statement.limits(w)))
+        least.append(case.holdings.any() * statement.solve(cp.norm1(w - case.holdings), statement.limits(w)))
         mandates.append(mandate)
     least = np.array(least)
     assert np.count_nonzero(least > 1e-5) > N_CASES / 3

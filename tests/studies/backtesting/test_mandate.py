@@ -35,6 +35,14 @@ def test_the_accounts_keep_to_a_turnover_cap_through_holidays_and_a_halt(returns
     assert mc.backtest(returns, strategy, 24).paths()["traded"][1:].max() <= 0.8 + 1e-9
 
 
+def test_selling_an_asset_that_has_left_the_universe_counts_against_the_cap(returns):
+    members = pd.DataFrame([[0, 1, 1, 1, 1, 1]], returns.index[:1], returns.columns)
+    today = mc.rebalance(returns, CAPPED, [0.01, *[0.198] * 5], window=24, universe=members)
+    assert (today.weights["A0"], today.turnover) == (0, pytest.approx(0.05))
+    with pytest.raises(mc.EstimationError, match="max_turnover"):
+        mc.rebalance(returns, CAPPED, [0.1, *[0.18] * 5], window=24, universe=members)
+
+
 @pytest.mark.parametrize(
     ("holdings", "cause"),
     [
