@@ -81,6 +81,45 @@ def test_an_own_market_has_the_exact_cost_and_takes_names_from_its_fields():
     assert abs(own["cost"] - exact["cost"]) < 5 * np.hypot(own["std_error"], exact["std_error"])
 
 
+class Regimes(mc.AbstractMarket):
+    covs: np.ndarray
+    switch: float
+
+    def init(self, key):
+        return jax.random.bernoulli(key).astype(int)
+
+    def step(self, key, regime):
+        draw, coin = jax.random.split(key)
+        row = jax.random.multivariate_normal(draw, *self.truth(regime))
+        return jnp.where(jax.random.bernoulli(coin, self.switch), 1 - regime, regime), row
+
+    def truth(self, regime):
+        return jnp.array([0.004, 0.008]), self.covs[regime]
+
+
+REGIMES = Regimes(np.array([np.diag([0.02, 0.05]), np.diag([0.08, 0.03])]) ** 2, 0.01)
+SAFEST = {"safest": mc.Strategy(mc.MinVariance(), mc.Exponential(20))}
+STUDIES = {
+    "simulate": lambda: mc.simulate(REGIMES, SAFEST, 40, n_reps=200),
+    "breakdown": lambda: mc.cost_breakdown(REGIMES, SAFEST, 40, 5, n_reps=200),
+    "loss": lambda: mc.estimation_loss(REGIMES, mc.LedoitWolf(), 40, n_reps=200),
+    "frontier": lambda: mc.frontier_study(REGIMES, mc.LedoitWolf(), 40, n_reps=200),
+    "tune": lambda: mc.tune(REGIMES, SAFEST["safest"], 100, 50, n_reps=200),
+    "break even": lambda: mc.break_even(
+        REGIMES, SAFEST | {"1/N": mc.Strategy(mc.EqualWeight())}, "1/N", 50, max_obs=64, n_reps=200
+    ),
+    "backtest": lambda: mc.simulate_backtest(REGIMES, SAFEST, 20, 40, 50),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_market_with_regimes_works_in_every_study(study):
+    result = STUDIES[study]()
+    assert "Regimes" in result.caption
+    assert np.isfinite(result.summary().select_dtypes("number").to_numpy(float)).mean() > 0.6
+
+
 def test_a_subclass_of_a_built_in_is_honoured():
     class Doubled(mc.GaussianMarket):
         def step(self, key, state):

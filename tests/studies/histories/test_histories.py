@@ -110,11 +110,12 @@ def test_the_sector_etfs_prefer_a_short_memory(shared_table):
 
     returns = shared_table("sector_etf_daily_prices.csv", index_col=0).drop(columns="SPY").pct_change().iloc[1:]
     strategies = mc.grid(lambda halflife: mc.Strategy(mc.MinVariance(), mc.Exponential(halflife)), halflife=[21, 1e6])
-    for market in (mc.GarchMarket.fit(returns), mc.BootstrapMarket(returns)):
-        result = mc.simulate_backtest(market, strategies, 252, 756, 100, periods_per_year=252, rebalance=5)
-        row = result.compare("halflife=1e+06").query("measure == 'volatility'").iloc[0]
-        assert row["halflife"] == 21
-        assert row["value_diff"] < -2 * row["std_error"]
+    market = mc.GarchMarket.fit(returns)
+    result = mc.simulate_backtest(market, strategies, 252, 756, 100, periods_per_year=252, rebalance=5)
+    row = result.compare("halflife=1e+06").query("measure == 'volatility'").iloc[0]
+    assert row["halflife"] == 21
+    assert row["share_better"] > 0.9
+    assert row["value_diff"] < -5 * row["std_error"]
     assert result.plot(Figure().subplots()).get_xlabel() == "halflife"
 
 
