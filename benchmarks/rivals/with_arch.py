@@ -5,5 +5,5 @@ from arch import arch_model
 
 
 def log_likelihoods(errors: np.ndarray) -> np.ndarray:
-    fits = (arch_model(column, mean="Zero", rescale=False).fit(disp="off") for column in errors.T)
+    fits = (arch_model(column, mean="zero", rescale=False).fit(disp="off") for column in errors.T)
     return np.array([fit.loglikelihood for fit in fits])

@@ -118,7 +118,8 @@ def _fit_correlations(residuals: Returns, ones: Vector) -> Minimum:
     weights = safe_divide(used.astype(dtype), used.sum(dtype=dtype))
 
     def expand(point: Points) -> Quadratic:
-        model = _expansion(*(value[0] for value in _natural(point)), products)
+        a, b = _natural(point)
+        model = _expansion(a[0], b[0], products)
         return in_box_coordinates(Quadratic(*((x @ weights)[..., None] for x in model)), point, MOST_PERSISTENCE)
 
     start, scales = (jnp.asarray(values, dtype)[:, None] for values in ([0.02, 0.95], [0.05, 0.2]))

@@ -23,7 +23,7 @@ class Factored(CovarianceForm):
     def of(cls, factor: Matrix, deficient: Flag) -> CovarianceForm:
         product = Dense.of(factor @ factor.T, deficient=deficient)
         # A small matrix is eliminated in one loop across a batch, where substitution would take two.
-        return product if len(factor) <= SMALL else cls(factor, product, product.ones)
+        return product if len(factor) <= SMALL else cls(factor=factor, product=product, ones=product.ones)
 
     def dense(self) -> Dense:
         return self.product

@@ -161,7 +161,7 @@ class GarchMarket(AbstractMomentMarket):
         return self._at(self._burnt_in(rng))
 
     def _at(self, state: GarchState) -> GarchWorld:
-        return GarchWorld(self, state, self._mean)
+        return GarchWorld(market=self, state=state, mean=jnp.asarray(bare(self._mean)))
 
     def _burnt_in(self, rng: Rng) -> GarchState:
         return self._at(self.long_run_state()).state_after(rng, _BURN_IN)
@@ -176,7 +176,7 @@ class GarchMarket(AbstractMomentMarket):
         return state, rows[0]
 
     def truth(self, state: GarchState) -> tuple[Vector, Matrix]:
-        truth = GarchWorld(self, state, jnp.asarray(bare(self._mean))).truth()
+        truth = self._at(state).truth()
         return truth.mean, truth.cov
 
 

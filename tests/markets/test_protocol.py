@@ -105,9 +105,6 @@ STUDIES = {
     "loss": lambda: mc.estimation_loss(REGIMES, mc.LedoitWolf(), 40, n_reps=200),
     "frontier": lambda: mc.frontier_study(REGIMES, mc.LedoitWolf(), 40, n_reps=200),
     "tune": lambda: mc.tune(REGIMES, SAFEST["safest"], 100, 50, n_reps=200),
-    "break even": lambda: mc.break_even(
-        REGIMES, SAFEST | {"1/N": mc.Strategy(mc.EqualWeight())}, "1/N", 50, max_obs=64, n_reps=200
-    ),
     "backtest": lambda: mc.simulate_backtest(REGIMES, SAFEST, 20, 40, 50),
 }
 

@@ -98,7 +98,7 @@ class SimulatedBacktest(Result):
         columns = self._columns(range(len(self._measures)))
         gaps, errors = (values[columns] for values in self._averages.differences(against))  # type: ignore[arg-type]
         table = pd.DataFrame(self._labels("measure", self._measures) | {"value_diff": gaps, "std_error": errors})
-        leads = [self._lead(column, against[column], quantile) for column in columns]
+        leads = [self._lead(column, int(against[column]), quantile) for column in columns]
         table["share_better"], table["periods_needed"] = np.transpose(leads)
         table["years_needed"] = table["periods_needed"] / (self.periods_per_year or np.nan)
         return with_axes(table[columns != against[columns]].reset_index(drop=True), self._names)
@@ -167,7 +167,7 @@ class SimulatedBacktest(Result):
     def _first(self, name: Hashable, window: WindowName | None) -> int:
         """A cell's first column."""
         row, place = (
-            0 if given is None and len(known) == 1 else known.index(key_of(given, known, role))
+            0 if given is None and len(known) == 1 else [*known].index(key_of(given, known, role))
             for given, known, role in ((name, self._names, "name"), (window, list(self._tested), "window"))
         )
         return (row * len(self._tested) + place) * self._width

@@ -110,6 +110,8 @@ def simulate_backtest(
     times = timetables(dates, windows, rebalance, align, min_history, panel.lag)
     for timetable in times.values():
         market.require_size(timetable.length)
+        if timetable.expanding and timetable.length < n_assets + 4 <= timetable.stops[-1]:
+            market.require_size(n_assets + 4)  # it grows through the size at which a bootstrap is worst
     is_named = isinstance(benchmark, Hashable) and benchmark in named
     capacity = max(len(timetable.stops) for timetable in times.values())
     cells = {

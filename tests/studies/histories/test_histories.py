@@ -95,6 +95,14 @@ def test_a_path_does_not_depend_on_the_split_or_on_its_company(result):
     pd.testing.assert_frame_equal(few.history(29), result.history(29))
 
 
+def test_paths_beyond_those_kept_still_count(result, monkeypatch):
+    monkeypatch.setattr("mcalloc.studies.histories.run._MOST_PATHS_KEPT", 100)
+    capped = mc.simulate_backtest(MARKET, PAIR, [24, 36], 96, 2000, periods_per_year=12, drift=False)
+    with pytest.warns(UserWarning, match="first 100 of 2,000"):
+        assert len(capped.draws("1/N", 24)) == 100
+    np.testing.assert_allclose(capped.summary()["value"], result.summary()["value"])
+
+
 def test_plots_show_the_spread(result):
     from matplotlib.figure import Figure
 
