@@ -33,9 +33,9 @@ def test_the_equicorrelated_family():
 
 
 def test_bootstrap_runs_are_geometric_across_chunks():
-    market = mc.BootstrapMarket(np.arange(1000.0)[:, None], block_length=20)
+    market = mc.BootstrapMarket((np.arange(1000.0)[:, None] - 500) / 4096, block_length=20)
     rows = np.asarray(market.sample(jax.random.key(1), 80_000))[:, 0]
-    jumps = np.diff(rows) % 1000 != 1
+    jumps = np.diff(4096 * rows) % 1000 != 1
     np.testing.assert_allclose(np.append(jumps, False).reshape(-1, 8).mean(axis=0), 1 / 20, atol=0.01)
 
 
