@@ -101,7 +101,7 @@ def test_float32_under_a_users_vmap(make_returns):
         (lambda: mc.MinCVaR(95), "between 0 and 1"),
         (lambda: mc.MinCVaR(1), "below 1"),
         (lambda: mc.MinCVaR(cardinality=3), "not a constraint"),
-        (lambda: mc.allocate(np.eye(40, 3), mc.Strategy(mc.MinCVaR(bounds=(0, 0.2)))), "upper bounds sum"),
+        (lambda: mc.allocate(np.eye(40, 3) + 1, mc.Strategy(mc.MinCVaR(bounds=(0, 0.2)))), "upper bounds sum"),
         (lambda: mc.optimise(mc.GaussianMarket.equicorrelated(3), mc.MinCVaR()), "needs returns"),
     ],
 )
