@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from mcalloc.engine import kernels, programs
 
 def pytest_configure(config):
     """A run's workers, and the processes that tests start, share one cache of kernels, which is never the user's."""
+    gc.set_threshold(50_000)  # tracing makes many objects, which the collector would search again and again
     if not hasattr(config, "workerinput"):
         os.environ["MCALLOC_CACHE"] = scratch = tempfile.mkdtemp(prefix="mcalloc-tests-")
         config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))

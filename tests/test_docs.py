@@ -1,15 +1,19 @@
 """The manual's examples run as written."""
 
+import ast
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import jax
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 
 import mcalloc as mc
+from mcalloc.studies.result import Result
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,14 +34,46 @@ def users_folder(tmp_path, monkeypatch):
     matplotlib.use("agg")
 
 
+def results_of(page):
+    """The value of each bare expression on a page, as a notebook would show it, and of each name that it sets."""
+    names, shown = {"__name__": "manual"}, []
+    names["print"] = lambda *values, **_: shown.extend(values)
+    for statement in ast.parse(code_in(page)).body:
+        if isinstance(statement, ast.Expr):
+            shown.append(eval(compile(ast.Expression(statement.value), page.name, "eval"), names))
+        else:
+            exec(compile(ast.Module([statement], []), page.name, "exec"), names)
+    return [*shown, *names.values()]
+
+
+def figures_in(result):
+    if isinstance(result, pd.Series | pd.DataFrame):
+        return pd.DataFrame(result).select_dtypes("floating").to_numpy(float)
+    is_array = isinstance(result, np.ndarray | jax.Array) and jax.dtypes.issubdtype(result.dtype, np.floating)
+    return np.asarray(result) if is_array or isinstance(result, float) else np.empty(0)
+
+
 @pytest.mark.usefixtures("users_folder")
-@pytest.mark.parametrize("page", [page for page in PAGES if code_in(page)], ids=lambda page: page.name)
-def test_pages_run(page):
-    names = {}
-    exec(compile(code_in(page), page.name, "exec"), names)
-    assert names.get("mc") is mc
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[] if page.name == "README.md" else pytest.mark.slow)
+        for page in PAGES
+        if code_in(page)
+    ],
+)
+def test_pages_run_and_give_figures(page):
+    results = results_of(page)
+    # Results are lazy, so showing them is part of running them.
+    assert all(repr(result) for result in results)
+    tables = [result.summary() for result in results if isinstance(result, Result)]
+    for table in tables:
+        assert len(table), "an example has an empty summary"
+    for figures in map(figures_in, [*results, *tables]):
+        assert not figures.size or np.isfinite(figures).any(), "an example gives nothing but NaN"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("users_folder")
 @pytest.mark.parametrize(
     ("script", "expected"),

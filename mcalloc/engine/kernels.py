@@ -26,7 +26,7 @@ from mcalloc.engine.progress import compiling
 from mcalloc.engine.settings import current_settings
 from mcalloc.engine.threads import interruptibly
 
-_KERNELS_KEPT = 128
+_FEW_KERNELS, _KERNELS_KEPT = 16, 128
 # A call on fewer numbers than this is over too soon to be worth handing to another thread.
 _QUICK_CALL_FLOATS = 50_000
 
@@ -77,7 +77,7 @@ class Kernel:
         """The executable, which takes and gives flat lists. The operands may be `jax.ShapeDtypeStruct`."""
         with self._lock, self._jax_settings():
             if self._executable is None:
-                if short_of_memory_maps():
+                if len(_recent) > _FEW_KERNELS and short_of_memory_maps():
                     _forget_older_half()
                 with compiling():
                     self.result_shapes(operands)

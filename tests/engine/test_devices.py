@@ -35,12 +35,14 @@ def on_one_device(python, output_of):
     return parsed(output_of(python(WORK, **ON_CPU)))[1]
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_results(python, output_of, on_one_device):
     n_devices, figures = parsed(output_of(python(WORK, JAX_NUM_CPU_DEVICES="3", **ON_CPU)))
     assert n_devices == 3
     np.testing.assert_allclose(figures, on_one_device, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_same_results(python, output_of, on_one_device):
     try:
         on_loopback = socket.gethostbyname(socket.gethostname()).startswith("127.")
@@ -112,6 +114,7 @@ def test_float32_is_close_and_keeps_full_precision_products(monkeypatch):
     assert all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 def test_batched_solves_never_hang(python, output_of):
     """At these sizes, two plain batched LAPACK calls deadlock some versions of JAX on two cores."""
     code = """

@@ -97,6 +97,7 @@ def test_a_forked_pool_is_told_to_spawn(python, output_of):
 
 @posix_only
 @pytest.mark.parametrize("start", ["run()", "list(engine.in_order([run] * 9))"])
+@pytest.mark.slow
 def test_ctrl_c_ends_a_process_whose_kernel_never_would(python, start):
     code = f"""
     import jax, signal, threading, numpy as np

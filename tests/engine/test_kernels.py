@@ -44,6 +44,7 @@ def test_old_kernels_give_back_their_memory_maps(monkeypatch, limit):
         gc.collect()
         return sum(" r-xp " in line for line in Path("/proc/self/maps").read_text().splitlines())
 
+    monkeypatch.setattr(kernels, "_FEW_KERNELS", 0)
     monkeypatch.setattr(kernels, *limit)
     kernels.forget_kernels()
     counts = []

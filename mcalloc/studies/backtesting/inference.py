@@ -12,7 +12,7 @@ import dataclasses
 from typing import Literal, get_args
 
 import numpy as np
-from scipy import special
+import scipy  # which loads `special` on first use, and a plain backtest needs none of it
 
 Measure = Literal["sharpe", "volatility"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
@@ -74,7 +74,7 @@ class Estimates:
 
     def p_values(self, t_ratios: np.ndarray) -> np.ndarray:
         """Two-sided, for one pair chosen beforehand."""
-        return 2 * special.stdtr(self.dof, -np.abs(t_ratios))
+        return 2 * scipy.special.stdtr(self.dof, -np.abs(t_ratios))
 
     def family(self, seed: int) -> "Family":
         n_series = len(self.values)
@@ -99,7 +99,7 @@ class Family:
         return np.clip(drawn, alone, alone * self.n_pairs)
 
     def critical_value(self, level: float) -> float:
-        bound = -special.stdtrit(self.estimates.dof, (1 - level) / 2 / self.n_pairs)
+        bound = -scipy.special.stdtrit(self.estimates.dof, (1 - level) / 2 / self.n_pairs)
         return float(min(bound, np.quantile(self.largest, level)) if len(self.largest) else bound)
 
 
@@ -108,12 +108,12 @@ def intervals(series: np.ndarray, measure: Measure, level: float) -> np.ndarray:
     if measure == "sharpe":
         estimates = Estimates.of(series, measure)
         errors = np.linalg.norm(estimates.waves, axis=0)
-        return np.outer([-1, 1], errors) * special.stdtrit(estimates.dof, (1 + level) / 2)
+        return np.outer([-1, 1], errors) * scipy.special.stdtrit(estimates.dof, (1 + level) / 2)
     # Alone, a series has no partner to cancel its spells of volatility, so only the slowest waves are trusted.
     squares = (series - series.mean(axis=0)) ** 2 + LEAST_VARIANCE
     history = _stretch_means(squares / squares.mean(axis=0), min(4 * _LONE_WAVES, len(series) // _SHORTEST_STRETCH))
     errors = np.maximum(*(np.linalg.norm(_waves(x / 2, _LONE_WAVES), axis=0) for x in (history, np.log(history))))
-    quantile = special.stdtrit(_LONE_WAVES, (1 + level) / 2)
+    quantile = scipy.special.stdtrit(_LONE_WAVES, (1 + level) / 2)
     # Most records miss the rare crises that make up much of the variance, so the upper end is further off.
     # How far the typical stretch falls short of the whole record measures that skew.
     skew = -np.log(history).mean(axis=0) / 2

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from mcalloc.core.settings import whole_number
 from mcalloc.errors import EstimationError, InputError
@@ -239,12 +239,12 @@ def deflate(excess: np.ndarray) -> tuple[float, float]:
     ratios = figure(excess.mean(axis=0), excess.var(axis=0, ddof=1), "sharpe")
     if (n_trials := np.count_nonzero(~np.isnan(ratios))) < 2:
         return np.nan, np.nan
-    quantiles = -special.ndtri(np.array([1, 1 / np.e]) / n_trials)
+    quantiles = -scipy.special.ndtri(np.array([1, 1 / np.e]) / n_trials)
     luck = np.nanstd(ratios, ddof=1) * (quantiles @ [1 - np.euler_gamma, np.euler_gamma])
     best, returns = np.nanmax(ratios), excess[:, np.nanargmax(ratios)]
     standard = (returns - returns.mean()) / returns.std()
     variance = 1 - np.mean(standard**3) * best + (np.mean(standard**4) - 1) / 4 * best**2
-    return float(luck), float(special.ndtr((best - luck) * np.sqrt((len(excess) - 1) / variance)))
+    return float(luck), float(scipy.special.ndtr((best - luck) * np.sqrt((len(excess) - 1) / variance)))
 
 
 def _variance(mean: np.ndarray, square: np.ndarray, count: Any) -> np.ndarray:

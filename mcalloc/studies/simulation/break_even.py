@@ -54,6 +54,7 @@ class BreakEven(Result):
         return charts.intervals(table, "strategy", "n_obs", "low", "high", ax, axis_label=label)
 
 
+@tracing_once()
 def break_even(
     market: AbstractMarket,
     strategies: Any,

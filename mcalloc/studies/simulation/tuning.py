@@ -8,6 +8,7 @@ import pandas as pd
 
 from mcalloc import engine
 from mcalloc.core.settings import require_kind, whole_number
+from mcalloc.engine import tracing_once
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.metrics.gradient import CostAndGradient, settings_of, with_settings
@@ -63,6 +64,7 @@ class Tuning(Result):
 
 
 @engine.tracing_once()
+@tracing_once()
 def tune(
     market: AbstractMarket,
     strategy: Strategy,
