@@ -66,7 +66,7 @@ def test_pages_run_and_give_figures(page):
     results = results_of(page)
     # Results are lazy, so showing them is part of running them.
     assert all(repr(result) for result in results)
-    tables = [result.summary() for result in results if isinstance(result, Result)]
+    tables = [result._preview() for result in results if isinstance(result, Result)]
     for table in tables:
         assert len(table), "an example has an empty summary"
     for figures in map(figures_in, [*results, *tables]):

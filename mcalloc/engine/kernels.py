@@ -199,7 +199,8 @@ def stage(function: Callable[..., Any], *arguments: Any) -> tuple[Kernel, list[A
             operands.append(_as_operand(leaf, dtype))
     shapes = tuple((operand.shape, operand.dtype) for operand in operands)
     context = shapes, tuple(map(type, constants)), settings.precision, settings.layout
-    placed = jax.config.jax_default_device, *(map(_sharding, operands) if jax.device_count() > 1 else ())
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    placed = device, *(map(_sharding, operands) if jax.device_count() > 1 else ())
     return _kernel(_Signature(function, structure, tuple(constants), context, placed)), operands
 
 

@@ -75,11 +75,12 @@ def _serialised(executable: Any, text: str) -> bytes | None:
 
 def _deserialised(contents: bytes) -> Any:
     try:
-        calls_lapack, device_ids, parts = pickle.loads(contents)
+        calls_lapack, device_ids, (code, in_tree, out_tree) = pickle.loads(contents)
         if calls_lapack:
             _load_lapack()
         by_id = {device.id: device for device in jax.devices()}
-        executable = serialize_executable.deserialize_and_load(*parts, execution_devices=[by_id[k] for k in device_ids])
+        devices = [by_id[number] for number in device_ids]
+        executable = serialize_executable.deserialize_and_load(code, in_tree, out_tree, execution_devices=devices)
     except Exception:  # whatever is wrong with an entry, compiling replaces it
         return None
     jax.monitoring.record_event(LOAD_EVENT)

@@ -37,9 +37,28 @@ def on_one_device(python, output_of):
 
 @pytest.mark.slow
 def test_several_devices_give_the_same_results(python, output_of, on_one_device):
-    n_devices, figures = parsed(output_of(python(WORK, JAX_NUM_CPU_DEVICES="3", **ON_CPU)))
-    assert n_devices == 3
-    np.testing.assert_allclose(figures, on_one_device, rtol=1e-10)
+    for _ in ("compiled", "loaded from disk"):
+        n_devices, figures = parsed(output_of(python(WORK, JAX_NUM_CPU_DEVICES="3", **ON_CPU)))
+        assert n_devices == 3
+        np.testing.assert_allclose(figures, on_one_device, rtol=1e-10)
+
+
+@pytest.mark.slow
+def test_a_single_call_runs_on_the_default_device(python, output_of):
+    code = """
+    import jax
+    from mcalloc import engine
+    from mcalloc.core.arrays import safe_sqrt
+    from mcalloc.engine import kernels
+    for device in 2 * jax.devices():
+        with jax.default_device(device):
+            kernel, operands = kernels.stage(safe_sqrt, 4.0)
+            (result,) = engine.in_order([lambda: kernel(operands)])
+        print(result.device.id, result.item())
+        if device.id:
+            kernels.forget_kernels()
+    """
+    assert output_of(python(code, JAX_NUM_CPU_DEVICES="2", **ON_CPU)).split() == 2 * ["0", "2.0", "1", "2.0"]
 
 
 @pytest.mark.slow
@@ -81,7 +100,10 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("study", "n_assets", "rule", "estimator"), CASES)
+@pytest.mark.parametrize(
+    ("study", "n_assets", "rule", "estimator"),
+    [*(pytest.param(*case, marks=pytest.mark.slow) for case in CASES[:-1]), CASES[-1]],
+)
 def test_the_gpu_layout_gives_the_same_answers_and_lowers_for_cuda(monkeypatch, study, n_assets, rule, estimator):
     with mc.configure(layout="cpu"):
         expected = study(n_assets, rule, estimator)
@@ -100,6 +122,7 @@ def test_the_gpu_layout_gives_the_same_answers_and_lowers_for_cuda(monkeypatch, 
     assert n_assets <= 24 or any("tensor<96x" in line for line in factorisations)
 
 
+@pytest.mark.slow
 def test_float32_is_close_and_keeps_full_precision_products(monkeypatch):
     expected = simulation(*CASES[1][1:])
     calls, run = [], kernels.Kernel.__call__
