@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import mcalloc as mc
-from benchmarks.harness.workload import Answer, Contender, Row, Workload
+from benchmarks.harness.workload import Answer, Contender, Row, Workload, has_library
 from benchmarks.reference import rules
 from benchmarks.workloads import inputs
 from benchmarks.workloads.builders import rolling, with_rival
@@ -89,7 +89,7 @@ def mandate(n_assets: int = 452, n_periods: int | None = None) -> Workload:
 
     rows = range(window, len(returns), 21)
     rivals = {}
-    if importlib.util.find_spec("cvxpy"):
+    if has_library("cvxpy"):
         loop = importlib.import_module("benchmarks.rivals.with_cvxpy").mandate
         arrays = returns.to_numpy(), rows[:_CVXPY_DATES], window, forecasts.to_numpy(), index.to_numpy()
         run = partial(loop, *arrays, (members, floors, ceilings), active_bound=0.01, **settings)

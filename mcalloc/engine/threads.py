@@ -2,11 +2,15 @@
 
 import atexit
 import collections
+import contextlib
 import contextvars
 import functools
 import queue
+import signal
 import sys
 import threading
+import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -21,6 +25,8 @@ __all__ = ["Progress", "in_order", "interruptibly"]
 Result = TypeVar("Result")
 
 _IDLE_SECONDS = 10.0
+# How long Python's exit waits for calls that are still running.
+_EXIT_SECONDS, _INTERRUPTED_EXIT_SECONDS = 60.0, 0.5
 
 
 def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
@@ -73,14 +79,18 @@ class _Workers:
     """Threads that are reused between runs, and end when they have been idle for a while."""
 
     def __init__(self) -> None:
-        self._runs: queue.SimpleQueue[queue.SimpleQueue[Any]] = queue.SimpleQueue()
+        self._runs: queue.SimpleQueue[queue.SimpleQueue[Any] | None] = queue.SimpleQueue()
         self._idle = threading.Semaphore(0)
-        self._running: set[Future[Any]] = set()
+        self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        self._served: list[queue.SimpleQueue[Any]] = []  # once for each thread that serves it
 
     def serve(self, waiting: queue.SimpleQueue[Any]) -> None:
         """Have one more thread make the calls in this queue, until it meets `None`."""
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, name="mcalloc", daemon=True).start()
+            thread = threading.Thread(target=self._work, name="mcalloc", daemon=True)
+            thread.start()
+            self._threads.add(thread)
+        self._served.append(waiting)
         self._runs.put(waiting)
 
     def _work(self) -> None:
@@ -91,30 +101,57 @@ class _Workers:
                 if self._idle.acquire(blocking=False):
                     return
                 continue
-            while self._make(waiting.get()):
+            if waiting is None:
+                return
+            while _make(waiting.get()):
                 pass
+            self._served.remove(waiting)
             self._idle.release()
 
-    def _make(self, item: Any) -> bool:
-        if item is None:
-            return False
-        future, context, call = item
-        if future.set_running_or_notify_cancel():
-            self._running.add(future)
-            try:
-                future.set_result(context.run(call))
-            except BaseException as error:
-                future.set_exception(error)
-            finally:
-                self._running.discard(future)
-        return True
+    def stop(self, seconds: float) -> bool:
+        """End every thread, and say whether that was done in time."""
+        threads = list(self._threads)
+        for waiting in list(self._served):
+            waiting.put(None)
+        for _ in threads:
+            self._runs.put(None)
+        deadline = time.monotonic() + seconds
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        return not any(thread.is_alive() for thread in threads)
 
-    def finish(self) -> None:
-        """At exit, let running calls end, since XLA cannot stop one. After Ctrl-C they are abandoned."""
-        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            for future in list(self._running):
-                future.exception()
+
+def _make(item: Any) -> bool:
+    if item is None:
+        return False
+    future, context, call = item
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(context.run(call))
+        except BaseException as error:
+            future.set_exception(error)
+    return True
+
+
+class _LastAtExit:
+    """Python aborts if a thread comes back from XLA while it is shutting down, and XLA cannot cancel a kernel.
+
+    So the workers are joined first. After Ctrl-C, the process does not wait, and dies of the signal as it would have
+    anyway. `atexit` lets go of this object only once every exit handler has run, so none of them is skipped.
+    """
+
+    def __call__(self) -> None:
+        pass
+
+    def __del__(self) -> None:
+        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        if not _workers.stop(_INTERRUPTED_EXIT_SECONDS if interrupted else _EXIT_SECONDS) and interrupted:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                with contextlib.suppress(OSError, ValueError):
+                    stream.flush()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
 
 
 _workers = _Workers()
-atexit.register(_workers.finish)
+atexit.register(_LastAtExit())

@@ -100,7 +100,8 @@ def test_a_forked_pool_is_told_to_spawn(python, output_of):
 @pytest.mark.slow
 def test_ctrl_c_ends_a_process_whose_kernel_never_would(python, start):
     code = f"""
-    import jax, signal, threading, numpy as np
+    import atexit, jax, signal, threading, numpy as np
+    atexit.register(print, "tidied")
     from mcalloc import engine
     signal.signal(signal.SIGINT, signal.default_int_handler)
     def loop(x):
@@ -116,8 +117,22 @@ def test_ctrl_c_ends_a_process_whose_kernel_never_would(python, start):
         try:
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
-            _, errors = process.communicate(timeout=30)
+            output, errors = process.communicate(timeout=30)
         finally:
             process.kill()
     assert process.returncode == -signal.SIGINT, errors
     assert errors.endswith("KeyboardInterrupt\n")
+    assert output == "tidied\n"
+
+
+def test_an_abandoned_run_holds_nothing(python, output_of):
+    code = """
+    import threadpoolctl
+    from mcalloc import engine
+    before = threadpoolctl.threadpool_info()
+    abandoned = engine.in_order([int])
+    next(abandoned)
+    nested = engine.in_order([lambda: sum(engine.in_order([lambda: 1] * 3))] * 20)
+    print(sum(nested), threadpoolctl.threadpool_info() == before)
+    """
+    assert output_of(python(code, OPENBLAS_NUM_THREADS="2")).split() == ["60", "True"]
