@@ -21,15 +21,17 @@ def simulated(result: Comparison) -> Section | None:
         "A backtest is one history. A simulation draws many from a market that is taken as the truth, and that can "
         f"favour the estimator that fitted it. {' '.join(simulation.notes)}"
     ]
+    findings = [_finding(result, simulation.costs)]
     for what, found, show in (
         ("The cost of estimation", simulation.costs, _costs),
         ("The backtest", simulation.backtests, _backtests),
         ("The break-even history", simulation.break_even, _break_even),
     ):
-        if found is not None:
-            missing = [f"{what} could not be simulated: {found.note}."]
-            parts += missing if found.table is None else show(result, found, simulation.benchmark)
-    return Section("What estimation costs on a market like this", parts, _finding(result, simulation.costs))
+        if found is not None and found.table is None:
+            findings.append(f"{what} was not simulated: {found.note}.")
+        elif found is not None:
+            parts += show(result, found, simulation.benchmark)
+    return Section("What estimation costs on a market like this", parts, " ".join(findings).strip())
 
 
 def _labelled(result: Comparison, table: pd.DataFrame) -> pd.DataFrame:
@@ -91,7 +93,9 @@ def _break_even(result: Comparison, found: Finding, benchmark: str) -> list[Part
     return [
         f"The break-even history is how many {periods} a strategy needs before its certainty equivalent, at a risk "
         f"aversion of {result.options.risk_aversion:g}, is above that of {benchmark}. This counts the return that a "
-        f"rule gives up, so one with less risk may never break even. The search stops at {SEARCHED_PERIODS:,}.",
+        f"rule gives up, so one with less risk may never break even. The search stops at {SEARCHED_PERIODS:,}."
+        + f" {found.note}."
+        * bool(found.note),
         ReportTable(
             "break_even",
             f"The history needed to beat {benchmark}, with 95% intervals.",

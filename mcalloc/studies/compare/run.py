@@ -77,7 +77,9 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         notes=[*notes, *assumptions(chosen, named, backtest)],
         today=decide_today(backtest, _every_cell(table, chosen), returns.columns, chosen.holdings),
         selection=_selection(backtest, table, chosen.rank_by),
-        simulation=simulate(excess, in_order, label, chosen) if chosen.simulate else None,
+        simulation=simulate(excess, in_order, label, chosen, cash=_holds_cash(backtest, table))
+        if chosen.simulate
+        else None,
         exposures=mandate.exposures(backtest, leader["strategy"], leader["window"]),
         largest_moves=moves,
         _summary=table,
@@ -99,6 +101,11 @@ def _measure(options: Options, strategies: dict[str, Any], benchmark: str, limit
 
 def _benchmark_returns(backtest: Backtest, window: Any) -> pd.Series:
     return pd.Series(backtest._benchmarks[window], backtest._dates).dropna()
+
+
+def _holds_cash(backtest: Backtest, table: pd.DataFrame) -> bool:
+    totals = (backtest.weights(*cell).sum(axis="columns", min_count=1) for cell in cells_of(table))
+    return any(((total - 1).abs() > 1e-9).any() for total in totals)
 
 
 def _every_cell(table: pd.DataFrame, options: Options) -> list[Cell]:

@@ -1,6 +1,7 @@
 """What estimation costs, on markets that are fitted to the user's returns."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import mcalloc as mc
+from mcalloc.core.requirements import Needs, requirements_of
 from mcalloc.errors import InputError, McallocError
 from mcalloc.studies.compare.defaults import WEEKLY
 from mcalloc.studies.compare.names import EQUAL_WEIGHT
@@ -41,8 +43,10 @@ class Simulated:
     backtests: Finding | None
 
 
-def simulate(excess: pd.DataFrame, strategies: dict[str, Any], benchmark: str, options: Options) -> Simulated:
-    """A part that cannot be simulated says why, so that neither the backtest nor the other parts are lost."""
+def simulate(
+    excess: pd.DataFrame, strategies: dict[str, Any], benchmark: str, options: Options, *, cash: bool
+) -> Simulated:
+    """A part that cannot be simulated says why, and loses no other. `cash` is whether any strategy holds some."""
     sizes = [window for window in options.windows if window != "expanding"]
     history, selection = complete_block(excess, max(sizes), options.seed)
     usable = {name: s for name, s in strategies.items() if isinstance(s, mc.Strategy) and not s.dated_settings()}
@@ -60,7 +64,7 @@ def simulate(excess: pd.DataFrame, strategies: dict[str, Any], benchmark: str, o
             return Finding(None, str(error))
 
     backtests = attempt(_backtests) if options.periods_per_year >= WEEKLY else None
-    return Simulated(notes, benchmark, attempt(_costs), attempt(_break_even), backtests)
+    return Simulated(notes, benchmark, attempt(_costs), attempt(functools.partial(_break_even, cash=cash)), backtests)
 
 
 def _costs(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:
@@ -95,17 +99,28 @@ def _on_truth(market: Any, rule: Any, metrics: dict[str, Any], seed: int) -> flo
     return float(weights @ np.asarray(market.mean) / volatility if "sharpe" in metrics else volatility)
 
 
-def _break_even(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:
+def _break_even(
+    history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options, *, cash: bool
+) -> Finding:
+    """A strategy that reads rows would be refitted on thousands of them at each step of the search."""
+    assets = history.columns.tolist()
+    needs = {name: requirements_of(each.bind(assets), n_assets=len(assets)).needs for name, each in strategies.items()}
+    slow = [name for name in strategies if needs[name] == Needs.ROWS and name != benchmark]
+    searched = {name: each for name, each in strategies.items() if name not in slow}
+    note = f"{in_words(slow)} would take too long to search for" if slow else ""
+    if slow and len(searched) == 1:
+        return Finding(None, note)
     result = mc.break_even(
         mc.GaussianMarket.fit(history),
-        strategies,
+        searched,
         benchmark,
         options.risk_aversion,
         options.seed,
         max_obs=SEARCHED_PERIODS,
         n_reps=_SEARCH_REPETITIONS,
+        cash=cash,
     )
-    return Finding(result.summary(), "")
+    return Finding(result.summary(), note)
 
 
 def _backtests(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc.errors import EstimationError
-from mcalloc.strategy import Strategy
+from mcalloc.rules.heuristics import EqualWeight
 from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.compare.labels import cell_name
 from mcalloc.studies.compare.limits import Mandate
@@ -80,7 +80,7 @@ def _ranking(backtest: Backtest, options: Options, benchmark: Any, candidates: l
 
 def _ignores_window(backtest: Backtest, name: str, strategy: Any, windows: list[Any]) -> bool:
     """Even 1/N depends on the window where that decides which assets have enough history."""
-    if not isinstance(strategy, pd.DataFrame) and (not isinstance(strategy, Strategy) or strategy.rule.uses_moments):
+    if not isinstance(strategy, pd.DataFrame) and type(getattr(strategy, "rule", None)) is not EqualWeight:
         return False
     first, *others = (backtest.returns(name, window) for window in windows)
     return all(np.allclose(first, other, rtol=0, atol=1e-14, equal_nan=True) for other in others)

@@ -138,6 +138,12 @@ def test_weekly_data_are_also_backtested_on_simulated_histories(make_returns):
     assert "Left out" in result.report.sections[-1].parts[0]
 
 
+def test_what_cannot_be_simulated_is_said_and_loses_nothing_else(returns):
+    result = mc.compare(returns, {"fixed": {"A0": 1}}, 24, simulate=True)
+    assert "break-even history was not simulated" in result.report.sections[-1].finding
+    assert result.tables["simulated_cost"]["strategy"].tolist() == ["1/N"]
+
+
 def test_a_wide_ragged_market_is_cut_down_openly(make_returns):
     wide = make_returns(60, 80)
     wide.iloc[-1, :10] = wide.iloc[:20, 10:] = np.nan
