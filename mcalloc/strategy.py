@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from jaxtyping import PRNGKeyArray
 
-from mcalloc.core.arrays import Integer, Returns, Vector
-from mcalloc.core.component import Component, entry_point
+from mcalloc.core.arrays import SMALL, Integer, Returns, Vector
+from mcalloc.core.batching import sample_by_sample
+from mcalloc.core.component import Component, entry_point, is_built_in
 from mcalloc.core.settings import require_kind
-from mcalloc.estimators.base import AbstractEstimator, as_sample
+from mcalloc.estimators.base import AbstractEstimator, as_returns, as_sample
 from mcalloc.estimators.moments import Moments, Position
 from mcalloc.estimators.plug_in import PlugIn
 from mcalloc.rules.base import AbstractRule, Allocation
@@ -38,9 +39,11 @@ class Strategy(Component):
     @entry_point
     def __call__(self, returns: Returns, key: PRNGKeyArray | None = None) -> Allocation:
         """The weights and status for bare (T, N) returns. `key` is for blocks that draw random numbers."""
-        sample = as_sample(returns, key)
-        decision = self.prepared(sample.mean.dtype, len(sample.mean)).decide(sample)
-        return Allocation(decision.weights, decision.status)
+        returns = as_returns(returns)
+        strategy = self.prepared(returns.dtype, returns.shape[1])
+        if returns.shape[1] > SMALL and all(is_built_in(type(part)) for part in self.parts()):
+            return sample_by_sample(_allocation, strategy, returns, key)
+        return _allocation(strategy, returns, key)
 
     def decide(self, sample: Sample, position: Position | None = None) -> Decision:
         moments = self.estimator.checked_estimate(sample).at(position)
@@ -52,3 +55,7 @@ class Strategy(Component):
     def blend(self, weight: Any = 0.5) -> "Strategy":
         """`weight` on this strategy and the rest on 1/N."""
         return Strategy(Blend(self.rule, weight), self.estimator)
+
+
+def _allocation(strategy: Strategy, returns: Returns, key: PRNGKeyArray | None) -> Allocation:
+    return Allocation(*strategy.decide(as_sample(returns, key))[:2])

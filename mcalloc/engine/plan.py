@@ -89,7 +89,7 @@ class Plan:
         """Every process holds the whole array, and gives its own devices their parts."""
         if self.devices == 1:
             # Small arrays are quicker to pass with each call than to place first.
-            return jax.device_put(array) if spec == SHARED and array.size > 4096 else array
+            return jax.device_put(array) if spec == SHARED and array.size > 2**17 else array
         return jax.make_array_from_callback(array.shape, NamedSharding(_mesh(), spec), lambda index: array[index])
 
 

@@ -28,12 +28,15 @@ class Fit(NamedTuple):
     status: Integer | int = 0
 
 
-def as_sample(returns: Any, key: PRNGKeyArray | None) -> Sample:
-    """The sample of a block that is called directly."""
+def as_returns(returns: Any) -> Returns:
     returns = jnp.asarray(returns)
     if returns.ndim != 2:
         raise InputError(f"expected (T, N) returns, not shape {returns.shape}: use jax.vmap for a stack")
-    returns = returns if jnp.issubdtype(returns.dtype, jnp.floating) else returns.astype(float)
+    return returns if jnp.issubdtype(returns.dtype, jnp.floating) else returns.astype(float)
+
+
+def as_sample(returns: Returns, key: PRNGKeyArray | None) -> Sample:
+    """The sample of a block that is called directly."""
     return sample_of(Rows(returns), rng=None if key is None else KeyRng(key, returns.dtype))
 
 
@@ -46,7 +49,7 @@ class AbstractEstimator(Method):
 
     @entry_point
     def __call__(self, returns: Returns, key: PRNGKeyArray | None = None) -> Moments:
-        sample = as_sample(returns, key)
+        sample = as_sample(as_returns(returns), key)
         moments = self.prepared(sample.mean.dtype, len(sample.mean)).checked_estimate(sample)
         return dataclasses.replace(moments, context=Context(moments.count))
 

@@ -8,6 +8,7 @@ import abc
 import dataclasses
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -42,6 +43,10 @@ class CovarianceForm(eqx.Module):
 
     @abc.abstractmethod
     def variance_of(self, weights: Vector) -> Scalar: ...
+
+    def times(self, weights: Vector) -> Vector:
+        """Σw, which is half the gradient of the variance."""
+        return jax.grad(self.variance_of)(weights) / 2
 
     @abc.abstractmethod
     def shrunk(self, scale: Scalar, ridge: Scalar) -> "CovarianceForm":
@@ -81,7 +86,10 @@ class Dense(CovarianceForm):
         return row_sums(self.matrix**2).sum()
 
     def variance_of(self, weights: Vector) -> Scalar:
-        return weights @ (self.matrix @ weights)
+        return weights @ self.times(weights)
+
+    def times(self, weights: Vector) -> Vector:
+        return self.matrix @ weights
 
     def shrunk(self, scale: Scalar, ridge: Scalar | Vector) -> "Dense":
         """Here `ridge` may differ by asset."""

@@ -33,8 +33,10 @@ class SamplePlan:
     slots: int | None = None  # the side of the Gram matrix
     n_listed: int | None = None  # set where unlisted assets must be hidden from a block
 
-    def summarise(self, window: Any, ones: Vector) -> RunningSums | RunningGram:
-        return RunningSums.of(window, ones) if self.slots is None else RunningGram.of(window, ones, self.slots)
+    def summarise(self, window: Any, ones: Vector, *, sliding: bool = False) -> RunningSums | RunningGram:
+        if self.slots is None:
+            return RunningSums.of(window, ones, sliding=sliding)
+        return RunningGram.of(window, ones, self.slots)
 
     def __str__(self) -> str:
         hidden = "; unlisted assets are hidden, so each size of universe compiles on its own"

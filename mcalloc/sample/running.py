@@ -1,7 +1,7 @@
 """Summaries of rows that can be turned into a sample, and moved along a panel cheaply."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -38,43 +38,58 @@ def sample_of(source: RowSource, ones: Vector | None = None, rng: Rng | None = N
     return dataclasses.replace(RunningSums.of(source, ones).sample(source, ones), rng=rng)
 
 
-class RunningSums(eqx.Module):
-    """Sums over rows x about a fixed centre, from which a sample follows without another pass over them."""
+class FourthMoments(NamedTuple):
+    """With these sums, the mean of ‖x − m‖⁴ follows for any m with no pass over the rows."""
 
-    centre: Vector
-    sums: Vector  # Σx
-    products: Matrix  # Σxx'
     cubes: Vector  # Σ‖x‖²x
     fourths: Scalar  # Σ‖x‖⁴
+
+    @classmethod
+    def of(cls, rows: Returns, weights: Array) -> "FourthMoments":
+        norms = row_sums(rows**2)
+        return cls((weights * norms) @ rows, weights @ norms**2)
+
+    def swapped(self, new: Vector, old: Vector) -> "FourthMoments":
+        gained, lost = jnp.sum(new**2), jnp.sum(old**2)
+        return FourthMoments(self.cubes + (gained * new - lost * old), self.fourths + (gained**2 - lost**2))
+
+    def central(self, mean: Vector, products: Matrix, weight: Scalar) -> Scalar:
+        offset, second = mean @ mean, diagonal(products).sum()
+        return (self.fourths + 4 * mean @ (products @ mean - self.cubes) + 2 * offset * second) / weight - 3 * offset**2
+
+
+class RunningSums(eqx.Module):
+    """Sums and N × N sums of products, about a fixed centre."""
+
+    centre: Vector
+    sums: Vector
+    products: Matrix
+    higher: FourthMoments | None  # only for sums that will slide
     peak: Vector  # the largest that each sum of squares has been, which sets its rounding error
 
     @classmethod
-    def of(cls, source: RowSource, ones: Vector) -> "RunningSums":
+    def of(cls, source: RowSource, ones: Vector, *, sliding: bool = False) -> "RunningSums":
         centre = computed_once(lax.stop_gradient(source.anchor()))
 
         def summand(rows: Returns, weights: Array, _: Array) -> Any:
             rows = (rows - centre[None, :]) * ones[None, :]
-            norms = row_sums(rows**2)
-            return *sums_and_products(rows, weights), (weights * norms) @ rows, weights @ norms**2
+            return *sums_and_products(rows, weights), FourthMoments.of(rows, weights) if sliding else None
 
-        sums, products, cubes, fourths = source.total(summand)
-        return cls(centre, sums, products, cubes, fourths, diagonal(products))
+        sums, products, higher = source.total(summand)
+        return cls(centre, sums, products, higher, diagonal(products))
 
     def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
         """The sums for `window`, from those for the window `steps` rows earlier."""
 
         def step(k: Integer, totals: Any) -> Any:
-            sums, products, cubes, fourths, peak = totals
+            sums, products, higher, peak = totals
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
             old = (entry(window.panel, jnp.maximum(window.start - steps + k, 0)) - self.centre) * ones * rolling
             new, old = computed_once((new, old))
-            new_norm, old_norm = jnp.sum(new**2), jnp.sum(old**2)
             products = products + (outer(new, new) - outer(old, old))
-            cubes, fourths = cubes + (new_norm * new - old_norm * old), fourths + (new_norm**2 - old_norm**2)
-            return sums + new - old, products, cubes, fourths, jnp.maximum(peak, diagonal(products))
+            return sums + new - old, products, higher.swapped(new, old), jnp.maximum(peak, diagonal(products))
 
-        totals = self.sums, self.products, self.cubes, self.fourths, self.peak
-        return RunningSums(self.centre, *repeat(steps, step, totals))
+        return RunningSums(self.centre, *repeat(steps, step, (self.sums, self.products, self.higher, self.peak)))
 
     def lost_precision(self, window: Window) -> Flag:
         """Whether an outlier has left, or a column has gone flat or wandered from the centre."""
@@ -86,10 +101,7 @@ class RunningSums(eqx.Module):
         shift, inverse = computed_once((self.sums / weight, 1 / weight))
         cov = self.products * inverse - outer(shift, shift)
         mean = computed_once((self.centre + shift) * ones)
-        # The mean of ‖x − m‖⁴ for m = `shift`, multiplied out.
-        offset, second = shift @ shift, diagonal(self.products).sum() * inverse
-        mixed = shift @ (self.products @ shift - self.cubes) * inverse
-        fourth = self.fourths * inverse + 4 * mixed + offset * (2 * second - 3 * offset)
+        fourth = self.higher and self.higher.central(shift, self.products, weight)
         # Weighted rows can be worth fewer observations than there are assets, however many they are.
         return Sample(count, mean, Dense.of(cov, ones, count <= ones.sum()), source, norm_to_the_fourth=fourth)
 

@@ -59,6 +59,8 @@ def axes_of(names: Any) -> list[str]:
 def with_axes(table: pd.DataFrame, names: Any, column: str = "strategy") -> pd.DataFrame:
     """The table with a column for each axis of the grid among `names`, after the column that holds them."""
     settings: Mapping[Hashable, Any] = {name: name.settings for name in names if isinstance(name, Point)}
+    if not settings:
+        return table
     for place, axis in enumerate(axes_of(names), table.columns.get_loc(column) + 1):
         if axis in table:
             raise InputError(f"the grid's axis {axis!r} has the name of a column of the results: rename it")

@@ -54,7 +54,7 @@ class Book(NamedTuple):
     held_from: Integer
     suspended: Mask  # had no price at the last trade
     last_weights: Vector
-    marginal_risk: Vector  # Σw, at the last decision alone
+    marginal_risk: Vector  # Σw at the last decision
 
     @classmethod
     def of(cls, holdings: Any, held_from: Any) -> "Book":
@@ -106,15 +106,18 @@ class Walk(eqx.Module):
     def allocations(
         self, rule: AbstractRule, schedule: Schedule, book: Book, estimates: Estimate
     ) -> tuple[Decisions, Book]:
-        """The second stage: a decision for each estimate."""
+        """The second stage: a decision for each estimate, each from the position that the last one left."""
 
-        def step(k: Integer, book: Book) -> Any:
-            mean, covariance, count, status = jax.tree.map(lambda stack: entry(stack, k), estimates)
-            context = Context(count, self._source(schedule, k), self._rng(schedule, k))
-            return self._allocate(rule, schedule, k, book, Moments(mean, covariance, {}, status, context))
+        def step(k: Integer, book: Book) -> tuple[Book, Decisions]:
+            moments = self._moments(schedule, k, jax.tree.map(lambda stack: entry(stack, k), estimates))
+            return self._allocate(rule, schedule, k, book, moments)
 
         book, decisions = self._along(schedule, step, book)
         return decisions, book
+
+    def _moments(self, schedule: Schedule, k: Integer, estimate: Estimate) -> Moments:
+        context = Context(estimate.count, self._source(schedule, k), self._rng(schedule, k))
+        return Moments(estimate.mean, estimate.covariance, {}, estimate.status, context)
 
     def _along(self, schedule: Schedule, step: Callable[[Integer, Any], Any], state: Any) -> Any:
         return scan_first(self.n_steps, step, state, len(schedule.stops))
@@ -133,7 +136,10 @@ class Walk(eqx.Module):
     def _blank_sums(self, schedule: Schedule) -> Any:
         if self.plan.n_rows or len(schedule.stops) == 1:
             return None
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(self.plan.summarise, *self._window(schedule, 0)))
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(self._fresh_sums, *self._window(schedule, 0)))
+
+    def _fresh_sums(self, window: Window, ones: Vector) -> Any:
+        return self.plan.summarise(window, ones, sliding=True)
 
     def _sample(self, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Sample]:
         """Slides the sums on from the decision before, unless starting afresh is cheaper or more exact."""
@@ -147,7 +153,7 @@ class Walk(eqx.Module):
         slides = (k > 0) & (steps * _SLIDE_COST <= window.n_rows) & ((dropped == 0) | (dropped == steps))
         slides &= jnp.all(ones == ones_before)
         sums = sums.slid(window, jnp.where(slides, steps, 0), dropped > 0, ones)
-        sums = lax.cond(slides & ~sums.lost_precision(window), lambda: sums, lambda: self.plan.summarise(window, ones))
+        sums = lax.cond(~slides | sums.lost_precision(window), lambda: self._fresh_sums(window, ones), lambda: sums)
         return sums, sums.sample(window, ones)
 
     def _estimate(self, estimator: AbstractEstimator, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Moments]:
@@ -164,10 +170,8 @@ class Walk(eqx.Module):
         weights, status = at_decision(rule, schedule, k).checked_allocate(moments.at(position))
         status = first_failure(fail_if(~listed.any(), Status.NO_ASSETS), status)
         book = choose(status == 0, self._traded(book, weights, stop, listed), book)
-        marginal_risk = lax.cond(
-            k == self.n_steps - 1, lambda: jax.grad(moments.variance_of)(weights) / 2, lambda: book.marginal_risk
-        )
-        variance = jnp.where(moments.status == 0, moments.variance_of(weights), jnp.nan)
+        marginal_risk = moments.covariance.times(weights)
+        variance = jnp.where(moments.status == 0, weights @ marginal_risk, jnp.nan)
         return book._replace(marginal_risk=marginal_risk), Decisions(weights, variance, status)
 
     def _marked(self, book: Book, stop: Integer, listed: Mask) -> tuple[Book, Vector]:

@@ -34,7 +34,7 @@ from mcalloc.trading.walk import Book, Decisions, Walk
 MAX_COMPILATIONS = 200
 _JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
 _RUN_LENGTH, _GRAM_RUN_LENGTH = 32, 128
-_RUNS_IN_LANES = 24
+_RUNS_IN_LANES = 56
 # The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
 _MOST_STAGED = 2**19
 

@@ -88,16 +88,21 @@ class Panel:
         n_periods, n_assets = self.table.values.shape
         return padded_length(n_periods + _SPARE_ROWS, padded_width(n_assets)), padded_width(n_assets)
 
-    def padded(self, values: np.ndarray, fill: float = 0) -> np.ndarray:
-        result = np.full(self.shape[: values.ndim], fill, values.dtype)
+    def padded(self, values: np.ndarray) -> np.ndarray:
+        result = np.zeros(self.shape[: values.ndim], values.dtype)
         result[tuple(map(slice, values.shape))] = values
         return result
 
     @functools.cached_property
     def excess(self) -> np.ndarray:
         """Padded. An asset with no price stands still."""
-        values = self.table.values
-        return self.padded(np.where(np.isnan(values), 0, values) - self.rates.known[:, None])
+        if not len(self._records.flawed) and not self.rates.known.any():
+            return self._returns
+        return np.nan_to_num(self._returns) - self.padded(self.rates.known)[:, None]
+
+    @functools.cached_property
+    def _returns(self) -> np.ndarray:
+        return self.padded(self.table.values)
 
     @functools.cached_property
     def _records(self) -> Records:
@@ -121,7 +126,7 @@ class Panel:
         priced = ~np.isnan(values[::-1])
         last_priced = np.where(priced.any(axis=0), len(values) - 1 - priced.argmax(axis=0), -1)
         return Ledger(
-            self.padded(values),
+            self._returns,
             self.padded(self.rates.earned),
             costs / _BASIS_POINTS,
             np.pad(last_priced, (0, self.shape[1] - len(last_priced))).astype(np.int32),
