@@ -18,7 +18,9 @@ CPU_OPTIONS: dict[str, Any] = {
     # Library kernels win at matrix products, but at small sums they are ten times slower than XLA's loops.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reused buffers stay in cache
+    # These two shorten compiling, and cost the kernels nothing.
     "xla_llvm_disable_expensive_passes": True,
+    "xla_backend_optimization_level": 2,
 }
 
 _refused: set[str] = set()

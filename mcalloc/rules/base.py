@@ -36,6 +36,8 @@ class AbstractRule(Method):
     uses_moments: ClassVar[bool] = True
     # Whether a built-in rule sets for itself what its weights sum to.
     holds_cash: ClassVar[bool] = False
+    # Whether a built-in rule searches for its answer, and so is slow to compile.
+    iterates: ClassVar[bool] = False
 
     @abc.abstractmethod
     def allocate(self, moments: Moments) -> Vector | Allocation:

@@ -38,7 +38,7 @@ class MinCVaR(AbstractRule):
     constraints: Constraints
 
     needs = Needs.ROWS
-    masks = True
+    masks = iterates = True
     uses_moments = False
 
     def __init__(self, level: Any = 0.95, bounds: Any = None, **constraints: Any) -> None:

@@ -44,7 +44,7 @@ class EqualRiskContribution(AbstractRule):
 
     budgets: Parameter | None
 
-    masks = True
+    masks = iterates = True
 
     def __init__(self, budgets: Any = None) -> None:
         self.budgets = None if budgets is None else shares_setting(budgets, "the risk budgets")

@@ -32,7 +32,7 @@ class HierarchicalRiskParity(AbstractRule):
 
     linkage: str = eqx.field(static=True)
 
-    masks = True
+    masks = iterates = True
 
     def __init__(self, linkage: str = "single") -> None:
         if not isinstance(linkage, str) or linkage not in _LINKAGES:

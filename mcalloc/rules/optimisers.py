@@ -45,6 +45,10 @@ class AbstractOptimiser(AbstractRule):
         return self.has_closed_form
 
     @property
+    def iterates(self) -> bool:  # type: ignore[override]
+        return not self.has_closed_form
+
+    @property
     def reads_holdings(self) -> bool:
         return self.constraints is not None and self.constraints.reads_holdings
 

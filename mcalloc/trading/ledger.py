@@ -49,8 +49,11 @@ class Ledger(eqx.Module):
 
     def accounts(
         self, targets: Returns, trades: Bool[Array, " periods"], first: Integer, end: Integer
-    ) -> tuple[Accounts, Vector]:
-        """The accounts from `first` to `end`, and the last holdings. A period that `trades` starts at its target."""
+    ) -> tuple[Array, Vector]:
+        """`Accounts` as columns from `first` to `end`, and the last holdings.
+
+        A period that `trades` starts at its target.
+        """
 
         def step(elapsed: Integer, carry: tuple[Vector, Array]) -> tuple[Vector, Array]:
             before, book = carry
@@ -68,7 +71,7 @@ class Ledger(eqx.Module):
 
         blank = jnp.zeros_like(targets[0]), jnp.zeros((len(targets), len(Accounts._fields)), targets.dtype)
         holdings, book = repeat(end - first, step, blank)
-        return Accounts(*book.T), holdings
+        return book, holdings
 
 
 def executed(holdings: Vector, target: Vector, closed: Mask) -> Vector:

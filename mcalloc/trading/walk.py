@@ -50,16 +50,18 @@ class Estimate(NamedTuple):
 class Book(NamedTuple):
     """The portfolio as a decision knows it. Unlike the accounts, it cannot tell a halt from a delisting."""
 
-    holdings: Vector
-    held_from: Integer
-    suspended: Mask  # had no price at the last trade
     last_weights: Vector
     marginal_risk: Vector  # Σw at the last decision
+    # The rest are kept only for a rule that reads its holdings.
+    holdings: Any = None
+    held_from: Any = None
+    suspended: Any = None  # had no price at the last trade
 
     @classmethod
-    def of(cls, holdings: Any, held_from: Any) -> "Book":
+    def of(cls, holdings: Any, held_from: Any, *, tracked: bool) -> "Book":
         """From NumPy or JAX arrays."""
-        return cls(holdings, held_from, holdings != holdings, holdings + float("nan"), 0 * holdings)
+        blank = holdings + float("nan")
+        return cls(blank, blank, holdings, held_from, holdings != holdings) if tracked else cls(blank, blank)
 
 
 class Walk(eqx.Module):
@@ -76,12 +78,14 @@ class Walk(eqx.Module):
     ) -> tuple[Decisions, Accounts]:
         """A strategy's decisions, and its accounts up to period `end`."""
         blank = jnp.zeros_like(self.excess)
-        decisions, _ = self.decisions(strategy, schedule, Book.of(blank[0], schedule.stops[0]))
+        decisions, _ = self.decisions(
+            strategy, schedule, Book.of(blank[0], schedule.stops[0], tracked=self.ledger is not None)
+        )
         succeeded = (decisions.status == 0) & (jnp.arange(len(schedule.stops)) < self.n_steps)
         periods = jnp.where(succeeded, schedule.stops + lag, len(blank))
         targets = blank.at[periods].set(decisions.weights, mode="drop")
         trades = jnp.zeros(len(blank), bool).at[periods].set(True, mode="drop")
-        return decisions, ledger.accounts(targets, trades, schedule.stops[0] + lag, end)[0]
+        return decisions, Accounts(*ledger.accounts(targets, trades, schedule.stops[0] + lag, end)[0].T)
 
     def decisions(self, strategy: Strategy, schedule: Schedule, book: Book) -> tuple[Decisions, Book]:
         """Both stages in one pass, which stores no covariance."""
@@ -177,7 +181,7 @@ class Walk(eqx.Module):
     def _marked(self, book: Book, stop: Integer, listed: Mask) -> tuple[Book, Vector]:
         """The book at the last prices, and the holdings as shares of the wealth that is free to trade."""
         if (ledger := self.ledger) is None:
-            return book, book.holdings
+            return book, jnp.zeros_like(book.last_weights)
         held = repeat(stop - book.held_from, lambda t, held: ledger.hold(held, book.held_from + t)[0], book.holdings)
         visible = listed | ledger.priced(stop - 1)
         free = 1 - jnp.sum(held * (book.suspended & ~visible))
@@ -189,4 +193,4 @@ class Walk(eqx.Module):
         closed = ~self.ledger.priced(stop - 1)
         closed &= listed | (jnp.sum(jnp.abs(book.holdings) * (closed & ~listed)) < _MOST_SUSPENDED)
         holdings = executed(book.holdings, weights, closed)
-        return Book(holdings, stop + self.lag, closed & ~listed, weights, book.marginal_risk)
+        return Book(weights, book.marginal_risk, holdings, stop + self.lag, closed & ~listed)

@@ -58,7 +58,7 @@ def test_draws_have_the_exact_marginals(wide):
         (lambda: mc.NIW(MEAN, 8, COV, 4).predictive(), "no finite mean"),
         (lambda: mc.Bayes(mean_strength=-1), "improper"),
         (lambda: mc.Bayes(PRIOR, mean_strength=3), "leave them out"),
-        (lambda: mc.estimate(np.eye(4), mc.Bayes(PRIOR)), "there are 4 assets"),
+        (lambda: mc.estimate(np.arange(24.0).reshape(6, 4) % 5 - 2, mc.Bayes(PRIOR)), "there are 4 assets"),
     ],
 )
 def test_improper_priors_are_refused(build, message):

@@ -112,7 +112,7 @@ def for_decisions(block: Any, table: ReturnsData, stops: np.ndarray, n_rows: int
             return Trailing(np.pad(values, ((0, n_rows - len(values)), (0, 0))), np.int32(stops[-1]))
         return leaf
 
-    return jax.tree.map(cut, block) if block.dated_settings() else block
+    return jax.tree.map(cut, block)
 
 
 def at_end(block: Any, table: ReturnsData) -> Any:

@@ -8,6 +8,7 @@ differ only in their arrays, so all their runs are items of one job.
 import collections
 import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -33,8 +34,8 @@ from mcalloc.trading.walk import Book, Decisions, Walk
 
 MAX_COMPILATIONS = 200
 _JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
-_RUN_LENGTH, _GRAM_RUN_LENGTH = 32, 128
-_RUNS_IN_LANES = 56
+_SHORT_RUN, _LONG_RUN, _GRAM_RUN, _MOST_RUNS = 32, 96, 128, 16
+_LEAST_RUN, _RUNS_IN_LANES = 8, 56
 # The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
 _MOST_STAGED = 2**19
 
@@ -54,6 +55,15 @@ class Layout(NamedTuple):
     lanes: int  # runs side by side
     staged: bool
     holdings: bool
+
+
+class _Prepared(NamedTuple):
+    strategy: Strategy  # as it is compiled
+    required: Requirements
+    width: int  # assets, with any padding
+    is_dated: bool
+    # A rule that is slow to compile is worth a kernel of its own, which serves every estimator.
+    separable: bool
 
 
 @dataclasses.dataclass
@@ -86,14 +96,14 @@ def decide_all(
 ) -> list[Decided]:
     """The decisions of each bound strategy on its schedule. `meanwhile` is done while they compile."""
     results, rounds = [], collections.defaultdict(list)
-    prepared: dict[int, tuple[Strategy, Requirements, int]] = {}
+    prepared: dict[int, _Prepared] = {}
     for strategy, schedule in cells:
         if id(strategy) not in prepared:
             prepared[id(strategy)] = _prepared(strategy, panel, schedule)
         count, n_assets = schedule.listed.shape
         blank = np.full((count, n_assets), np.nan), np.full(count, np.nan), np.full(count, Status.NO_ASSETS, np.int32)
         results.append(Decided(Decisions(*blank), np.full(n_assets, np.nan)))
-        for turn, stretch in enumerate(_stretches(*prepared[id(strategy)], schedule, panel, results[-1], holdings)):
+        for turn, stretch in enumerate(_stretches(prepared[id(strategy)], schedule, panel, results[-1], holdings)):
             rounds[turn * stretch.layout.holdings].append(stretch)
 
     batches = [_batches(rounds[turn]) for turn in sorted(rounds)]
@@ -110,32 +120,35 @@ def decide_all(
     return results
 
 
-def _prepared(strategy: Strategy, panel: Panel, schedule: Schedule) -> tuple[Strategy, Requirements, int]:
-    """The strategy as it is compiled, what it requires, and the assets that it is padded to."""
+def _prepared(strategy: Strategy, panel: Panel, schedule: Schedule) -> _Prepared:
     n_assets, width = len(panel.table.assets), panel.shape[1]
     required = requirements_of(strategy, n_assets=n_assets)
-    methods = methods_in(strategy)
-    if required.masks and not strategy.dated_settings():
+    methods, is_dated = methods_in(strategy), bool(strategy.dated_settings())
+    built_in = all(is_built_in(type(method)) for method in methods)
+    if required.masks and not (built_in or is_dated):
         start, stop, listed = (field[np.argmin(schedule.listed.sum(axis=1))] for field in schedule)
         check_masks(strategy, panel.excess[start:stop, :n_assets], listed)
     strategy = strategy.canonical(n_assets)
     # A prior's degrees of freedom and a random block's draws depend on the number of assets.
-    pads = required.masks and all(is_built_in(type(method)) and not method.draws for method in methods)
-    if width == n_assets or not pads or any(np.ndim(leaf) > 1 for leaf in jax.tree.leaves(strategy)):
-        return strategy, required, n_assets
-    return strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets))), required, width
+    pads = built_in and required.masks and not any(method.draws for method in methods)
+    if width > n_assets and pads and all(np.ndim(leaf) < 2 for leaf in jax.tree.leaves(strategy)):
+        strategy = strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets)))
+    else:
+        width = n_assets
+    rules = methods_in(strategy.rule)
+    separable = all(is_built_in(type(rule)) for rule in rules) and any(getattr(rule, "iterates", 0) for rule in rules)
+    return _Prepared(strategy, required, width, is_dated, separable)
 
 
 def _stretches(
-    strategy: Strategy,
-    required: Requirements,
-    width: int,
+    prepared: _Prepared,
     schedule: Schedule,
     panel: Panel,
     result: Decided,
     holdings: np.ndarray | None,
 ) -> Iterator[_Stretch]:
     """Usually one. Exact rows and hidden assets make a shape of the window's length and the universe's size."""
+    strategy, required, width, is_dated, _ = prepared
     lengths, n_assets = schedule.stops - schedule.starts, schedule.listed.shape[1]
     n_listed = np.full(len(lengths), width) if required.masks else schedule.listed.sum(axis=1)
     growing = bool(np.ptp(lengths))
@@ -146,43 +159,47 @@ def _stretches(
     shapes = n_listed + (width + 1) * lengths * (plan(0).n_rows is not None)
     labels = np.cumsum(np.diff(shapes, prepend=-1) != 0) if required.holdings else shapes
     spare = (0, width - n_assets)
-    cut = for_decisions(strategy, panel.table, schedule.stops, panel.shape[0], width)
+    cut = for_decisions(strategy, panel.table, schedule.stops, panel.shape[0], width) if is_dated else strategy
     padded = schedule._replace(listed=np.pad(schedule.listed, ((0, 0), spare))) if spare[1] else schedule
-    book = [Book.of(np.zeros(width) if holdings is None else np.pad(holdings, spare), schedule.stops[0])]
+    held = np.zeros(width) if holdings is None else np.pad(holdings, spare)
+    book = [Book.of(held, schedule.stops[0], tracked=required.holdings)]
     for label in np.unique(labels[n_listed > 0]):
         chosen = np.flatnonzero(labels == label)
-        layout = _layout(cut, required, plan(chosen[0]), width, panel.shape[0], growing)
+        layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
         yield _Stretch(cut, padded, chosen, layout, result, book)
 
 
-def _layout(
-    strategy: Strategy, required: Requirements, plan: SamplePlan, width: int, n_rows: int, growing: bool
-) -> Layout:
-    settings, rules = engine.current_settings(), methods_in(strategy.rule)
+def _layout(prepared: _Prepared, plan: SamplePlan, n_rows: int, growing: bool) -> Layout:
+    _, required, width, *_ = prepared
+    settings = engine.current_settings()
     if required.holdings:
         capacity, lanes = n_rows, 1
     elif settings.gpu_layout:
         capacity, lanes = 1, n_rows
+    elif width <= SMALL:
+        capacity, lanes = _SHORT_RUN, _RUNS_IN_LANES
+    elif plan.slots:
+        capacity, lanes = _GRAM_RUN, 1
     else:
-        capacity = settings.block_size or (_GRAM_RUN_LENGTH if plan.slots else _RUN_LENGTH)
+        capacity, lanes = _LONG_RUN if _LONG_RUN * width**2 <= _MOST_STAGED else _SHORT_RUN, 1
+    if capacity < n_rows and not settings.gpu_layout:
         # Each run sums its first window afresh, so an expanding window gets few runs, however long it is.
-        capacity = max(capacity, n_rows // _RUN_LENGTH * growing)
-        lanes = _RUNS_IN_LANES if width <= SMALL else 1
-    # An optimiser is slow to compile, so it gets a kernel of its own, which serves every estimator.
-    iterates = not all(rule.matrix_free or not rule.uses_moments for rule in rules)
-    fits = not (plan.slots or plan.n_listed or settings.gpu_layout) and capacity * width**2 <= _MOST_STAGED
-    staged = iterates and fits and all(is_built_in(type(rule)) for rule in rules)
-    return Layout(plan, width, capacity, lanes, staged, required.holdings)
+        capacity = max(settings.block_size or capacity, n_rows // max(_MOST_RUNS, 2 * lanes) * growing)
+    fits = capacity * width**2 <= _MOST_STAGED and not (plan.slots or plan.n_listed or settings.gpu_layout)
+    return Layout(plan, width, capacity, lanes, prepared.separable and fits, required.holdings)
 
 
 def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
     """By layout, structure, and the number of decisions in a run."""
-    batches = collections.defaultdict(list)
+    batches, n_threads = collections.defaultdict(list), engine.current_settings().n_threads
     for stretch in stretches:
         leaves, structure = jax.tree.flatten(stretch.strategy, is_leaf=_is_by_decision)
         kinds = tuple(map(_kind, leaves))
         layout, count = stretch.layout, len(stretch.chosen)
-        n_runs = -(-count // (layout.capacity * layout.lanes)) * layout.lanes
+        # Runs come in whole blocks of lanes, and if they are long enough, in a like number for each thread.
+        shared = not layout.holdings and count >= _LEAST_RUN * layout.lanes * n_threads
+        unit = layout.lanes * (n_threads if shared else 1)
+        n_runs = -(-count // (layout.capacity * unit)) * unit
         batches[layout, structure, kinds, -(-count // n_runs)].append(stretch)
     return batches
 
@@ -269,6 +286,6 @@ def _store(stretches: list[_Stretch], n_steps: int, decisions: Decisions, books:
         weights, variance, status = (x[start:end, :n_steps].reshape(-1, *x.shape[2:])[:count] for x in decisions)
         for whole, part in zip(result.decisions, (weights[:, :n_assets], variance, status), strict=True):
             whole[stretch.chosen] = part
-        stretch.book[0] = Book(*(field[end - 1] for field in books))
+        stretch.book[0] = jax.tree.map(operator.itemgetter(end - 1), books)
         if stretch.chosen[-1] == len(stretch.schedule.stops) - 1:
             result.marginal_risk[:] = stretch.book[0].marginal_risk[:n_assets]

@@ -142,9 +142,9 @@ class Panel:
 
     def accounts(self, ledger: Ledger, rows: np.ndarray, targets: np.ndarray, first: int) -> tuple[Accounts, Any]:
         """From period `first` on, and the last holdings."""
-        accounts, holdings = engine.call(Ledger.accounts, ledger, *self.orders(rows, targets, first))
+        book, holdings = engine.call(Ledger.accounts, ledger, *self.orders(rows, targets, first))
         n_periods, n_assets = self.table.values.shape
-        return Accounts(*(column[first:n_periods].astype(float) for column in accounts)), holdings[:n_assets]
+        return Accounts(*book[first:n_periods].T.astype(float, order="C")), holdings[:n_assets]
 
 
 def costs_by_asset(cost_bps: Any, assets: list[Any]) -> Any:

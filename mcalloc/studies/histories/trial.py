@@ -115,7 +115,7 @@ class Index(eqx.Module):
     def returns(self, terms: Terms) -> Array:
         targets = jnp.broadcast_to(self.weights, terms.ledger.returns.shape)
         first, end = jnp.argmax(self.trades).astype(jnp.int32), len(self.trades)
-        return terms.ledger.accounts(targets, self.trades, first, jnp.int32(end))[0].gross[:end]
+        return Accounts(*terms.ledger.accounts(targets, self.trades, first, jnp.int32(end))[0].T).gross[:end]
 
 
 class HistoryTrial(engine.Task):
