@@ -45,7 +45,7 @@ class Component(eqx.Module):
 
     def parts(self) -> list["Component"]:
         """This block and every block inside it."""
-        return [value for value in _contents(self) if is_kind(type(value), Component)]
+        return [value for value in _contents(self) if Component in type(value).__mro__]
 
     def dated_settings(self) -> list[Dated | History]:
         return [value for value in _contents(self) if type(value) in (Dated, History)]
@@ -82,12 +82,6 @@ class Component(eqx.Module):
         return visit(self, True)
 
 
-@functools.lru_cache(1024)
-def is_kind(kind: type, base: type) -> bool:
-    """`issubclass`, which for Equinox's abstract classes would dominate a small call."""
-    return base in kind.__mro__
-
-
 def _built_in_fields(kind: type) -> Any:
     return next(base for base in kind.__mro__ if is_built_in(base)).__dataclass_fields__  # type: ignore[attr-defined]
 
@@ -97,10 +91,10 @@ def _names_assets(value: Any) -> bool:
 
 
 def _contents(block: Component) -> list[Any]:
-    """Everything in a block. Flattening it would dominate a small call."""
+    """Everything in a block. Flattening it, or `isinstance` on abstract classes, would dominate a small call."""
     found: list[Any] = [block]
     for value in found:
-        if is_kind(type(value), Component):
+        if Component in type(value).__mro__:
             found += vars(value).values()
         elif type(value) in (tuple, list, dict):
             found += value.values() if type(value) is dict else value

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from typing import Any, ClassVar
 
-from mcalloc.core.component import Component, is_built_in, is_kind
+from mcalloc.core.component import Component, is_built_in
 
 
 class Needs(enum.IntEnum):
@@ -57,7 +57,7 @@ class Method(Component):
 
 
 def methods_in(*blocks: Component) -> list[Method]:
-    return [part for block in blocks for part in Component.parts(block) if is_kind(type(part), Method)]  # type: ignore[misc]
+    return [part for block in blocks for part in Component.parts(block) if Method in type(part).__mro__]  # type: ignore[misc]
 
 
 def requirements_of(*blocks: Component, n_assets: int) -> Requirements:

@@ -129,7 +129,8 @@ def run(
     stages = [each for launcher in launchers for each in reversed(launcher.stages)]
     uncompiled = {kernel: operands for kernel, _, operands in stages if not kernel.is_compiled}
     if uncompiled:
-        list(in_order([*(functools.partial(kernel.compiled, x) for kernel, x in uncompiled.items()), *meanwhile]))
+        builds: list[Callable[[], Any]] = [functools.partial(kernel.compiled, x) for kernel, x in uncompiled.items()]
+        list(in_order([*builds, *meanwhile]))
 
     def launch(number: int, offset: int) -> tuple[int, int, Result]:
         spans, results = launchers[number].launch(offset)

@@ -147,6 +147,9 @@ class Constraints(Component):
         if benchmark is not None and self.active_lower is not None and self.active_upper is not None:
             lower = jnp.maximum(lower, benchmark + self.active_lower)
             upper = jnp.minimum(upper, benchmark + self.active_upper)
+        if self.max_leverage is not None:
+            # No room for a short sale: saying so keeps rounding from leaving one of 1e-17.
+            lower = jnp.where(self.max_leverage <= self.budget[0], jnp.maximum(lower, 0), lower)
         rows = [(ones, *self.budget), *((group.members * ones, group.lower, group.upper) for group in self.groups)]
         holdings = penalty = cap = None
         if self.reads_holdings and moments.position is not None:

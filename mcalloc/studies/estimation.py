@@ -189,7 +189,7 @@ class _EachSample(engine.Task):
 
     def __call__(self, index: Integer, rows: Returns) -> Any:
         ones = jnp.ones(rows.shape[1], rows.dtype) if self.listed is None else self.listed.astype(rows.dtype)
-        source = Rows(rows) if self.n_rows is None else Window(rows, jnp.int32(0), self.n_rows)
+        source: Any = Rows(rows) if self.n_rows is None else Window(rows, jnp.int32(0), self.n_rows)
         sample = self.plan.summarise(source, ones).sample(source, ones)
         return self.measure(
             self.block, dataclasses.replace(sample, rng=self.rng.fold(index), n_listed=self.plan.n_listed)

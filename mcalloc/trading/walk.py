@@ -43,7 +43,7 @@ class Estimate(NamedTuple):
 
     mean: Vector
     covariance: Dense
-    count: Scalar
+    n_obs: Scalar
     status: Integer
 
 
@@ -71,7 +71,7 @@ class Walk(eqx.Module):
     plan: SamplePlan = eqx.field(static=True)
     # Only for a rule that reads its holdings.
     ledger: Ledger | None = None
-    lag: Parameter | None = None
+    lag: Parameter = None
 
     def backtest(
         self, strategy: Strategy, schedule: Schedule, ledger: Ledger, lag: Integer, end: Integer
@@ -120,7 +120,7 @@ class Walk(eqx.Module):
         return decisions, book
 
     def _moments(self, schedule: Schedule, k: Integer, estimate: Estimate) -> Moments:
-        context = Context(estimate.count, self._source(schedule, k), self._rng(schedule, k))
+        context = Context(estimate.n_obs, self._source(schedule, k), self._rng(schedule, k))
         return Moments(estimate.mean, estimate.covariance, {}, estimate.status, context)
 
     def _along(self, schedule: Schedule, step: Callable[[Integer, Any], Any], state: Any) -> Any:

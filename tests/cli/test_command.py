@@ -55,6 +55,7 @@ def test_compare_takes_a_config_and_flags_override_it(capsys, make_returns):
     assert "winner" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_config_written_for_version_one_still_runs(make_returns):
     make_returns(120, 6).set_axis(["Gold", "Oil", "Coal", "A", "B", "C"], axis="columns").to_csv("returns.csv")
     Path("plans").mkdir()

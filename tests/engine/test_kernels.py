@@ -37,6 +37,7 @@ def test_equal_constants_of_different_types_are_different_kernels():
     assert stage(safe_sqrt, 1)[0] is not stage(safe_sqrt, True)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("limit", [("_KERNELS_KEPT", 2), ("short_of_memory_maps", lambda: True)])
 def test_old_kernels_give_back_their_memory_maps(monkeypatch, limit):

@@ -164,6 +164,7 @@ def assert_like_vmap(function):
             np.testing.assert_array_equal(got, expected, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("function", FUNCTIONS)

@@ -54,6 +54,7 @@ def test_values_and_equivariance(make_returns, name):
             assert_close(mc.estimate(rows + 100, estimator), (mean + 100, cov))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_unlisted_assets_are_ignored_in_values_and_gradients(x64, make_returns, name):
     estimator, formula = ESTIMATORS[name]
@@ -92,6 +93,7 @@ def test_unlisted_assets_do_not_change_the_bayes_intensity(x64, make_returns):
     assert masked.diagnostics["intensity"] == pytest.approx(11 / 31)
 
 
+@pytest.mark.slow
 def test_float32_under_a_users_transforms_with_strict_promotion(make_returns):
     stack = make_returns(60, 5).to_numpy(np.float32).reshape(2, 30, 5)
     views = mc.BlackLitterman(np.ones(5), [mc.View({0: 1, 1: -1}, 0.01)])

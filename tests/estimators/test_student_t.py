@@ -44,6 +44,7 @@ def test_it_is_the_conjugate_model_when_the_tails_are_gaussian():
     np.testing.assert_allclose(cov, expected.cov, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_unlisted_assets_change_nothing():
     ones = np.array([0, 1, 1, 0, 1, 1, 1, 1, 0.0])
     padded = np.full((120, 9), 0.3)

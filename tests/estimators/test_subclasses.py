@@ -77,6 +77,7 @@ def test_a_lopsided_covariance_is_refused(make_returns):
         mc.allocate(make_returns(60, 5), mc.Strategy(mc.MinVariance(), Lagged()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("aversion", "intensity", "valid"), [(5, 1, True), (-5, 0.5, False), (5, 1.05, False)])
 @pytest.mark.parametrize("bounds", [None, (0, 1)])
 def test_a_traced_setting_out_of_range_fails(make_returns, bounds, aversion, intensity, valid):

@@ -16,6 +16,7 @@ MARKETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MARKETS)
 def test_draws_have_the_stated_moments(name):
     market = MARKETS[name]

@@ -74,6 +74,7 @@ def test_defaults_follow_from_the_three_methods():
     np.testing.assert_allclose(market.cov, (1 + times.mean()) * np.eye(2) + 4 * times.var())
 
 
+@pytest.mark.slow
 def test_an_own_market_has_the_exact_cost_and_takes_names_from_its_fields():
     market = Independent(pd.Series(PLAIN.mean, list("abc")), PLAIN.cov)
     assert market.assets == list("abc")

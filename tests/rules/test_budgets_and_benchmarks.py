@@ -156,6 +156,7 @@ def test_dated_limits_apply_on_their_dates(returns):
         np.testing.assert_allclose(weights.loc[returns.index[row]], expected, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_variants_share_one_structure_and_keep_their_answers(x64, returns):
     def shapes(rule, names=NAMES):
         leaves, structure = jax.tree.flatten(rule.bind(names).canonical(len(names)))
@@ -187,6 +188,7 @@ def test_a_subclass_and_dated_settings_are_left_as_they_are(returns):
     assert dated.canonical(5).dated_settings() == dated.dated_settings()
 
 
+@pytest.mark.slow
 def test_another_objective_or_cap_compiles_nothing(returns, compilations):
     mc.backtest(returns, mc.Strategy(mc.MinVariance((0, None))), 24)
     compilations.clear()

@@ -42,6 +42,7 @@ def test_the_incomplete_beta_holds_its_digits_at_any_size(x64):
     np.testing.assert_allclose(1 / ours[~known], 1 + np.cumprod((a + b + k) / (a + 1 + k) * y, axis=0).sum(0), 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RULES)
 def test_formulas_gradients_and_failures_in_a_changing_universe(x64, make_returns, name):
     rule, formula = RULES[name]

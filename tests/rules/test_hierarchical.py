@@ -32,6 +32,7 @@ def test_the_leaf_order_is_scipys_with_ties_and_unlisted_items(x64, linkage):
         )
 
 
+@pytest.mark.slow
 def test_any_universe_has_one_shape_and_a_gradient(x64, make_returns, linkage):
     def first_weight(cov, ones):
         moments = mc.Moments(0 * ones, Dense.of(cov * ones * ones[:, None], ones))
@@ -58,6 +59,7 @@ def test_any_universe_has_one_shape_and_a_gradient(x64, make_returns, linkage):
     np.testing.assert_allclose(*(compiled(tied * unit, np.ones(SIZE))[1].weights for unit in (1, 1e4)), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_backtest_with_late_listings(make_returns, linkage):
     returns = make_returns(60, SIZE)
     returns.iloc[:20, 3] = np.nan

@@ -41,6 +41,7 @@ def assert_optimal(name, cases, answers, *, limits=1e-9, distance=1e-6):
     assert compared > 0.7 * len(cases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n_assets"),
     [*((name, 6) for name in RULES), ("MeanVariance", 1), ("MinVariance", 2), ("TargetReturn", 3)],

@@ -39,6 +39,7 @@ RULES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RULES)
 def test_formulas_on_the_listed_assets_with_their_gradients(x64, make_returns, name):
     rule, formula = RULES[name]
@@ -128,6 +129,7 @@ def test_the_dual_form_equals_the_plain_one(make_returns, strategy, expected):
     np.testing.assert_allclose(mc.allocate(rows, strategy), expected(Sample(rows)), rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_demiguel_garlappi_uppal(shared_table):
     returns = shared_table("dgu_sp_sectors_monthly.csv", index_col=0, parse_dates=True).drop(columns="T-bill") / 100
     published = {

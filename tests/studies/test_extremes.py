@@ -29,6 +29,7 @@ def named(block):
     return type(block).__name__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [*ESTIMATORS, mc.JamesStein(), mc.Jorion(), mc.FactorModel()], ids=named)
 def test_one_asset_keeps_about_its_own_moments(make_returns, estimator):
     returns = make_returns(500, 1)
@@ -38,6 +39,7 @@ def test_one_asset_keeps_about_its_own_moments(make_returns, estimator):
     )
 
 
+@pytest.mark.slow
 def test_every_rule_holds_all_of_one_asset(make_returns):
     returns = make_returns(60, 1) + 0.05
     result = mc.backtest(returns, dict(enumerate(map(mc.Strategy, RULES))), 24)
@@ -63,6 +65,7 @@ def test_periods_one_either_side_of_the_assets(make_returns, n_assets):
             mc.allocate(short, plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=named)
 def test_shrinkage_works_there_at_any_scale(make_returns, estimator):
     strategy = mc.Strategy(mc.MinVariance(), estimator)

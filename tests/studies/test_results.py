@@ -39,6 +39,7 @@ def drawn(plot, **options):
     return ax
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RESULTS)
 def test_it_plots_and_shows_as_text(kind, returns):
     result = RESULTS[kind](returns)

@@ -206,7 +206,8 @@ def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
 
 def _waves(batches: dict[Any, list[_Stretch]]) -> Iterator[dict[Any, list[_Stretch]]]:
     """A few batches, or part of one, at a time, so that old kernels and padded results can be let go."""
-    wave, floats = collections.defaultdict(list), 0
+    wave: dict[Any, list[_Stretch]] = collections.defaultdict(list)
+    floats = 0
     for key, stretches in batches.items():
         for stretch in stretches:
             if floats > _FLOATS_AT_ONCE or (len(wave) == _JOBS_AT_ONCE and key not in wave):

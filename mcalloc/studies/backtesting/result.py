@@ -247,11 +247,11 @@ class Backtest(Result):
         return self.periods_per_year
 
     def _cell(self, name: Hashable, window: WindowName | None) -> Cell:
-        name, window = (
+        cell = (
             next(iter(known)) if given is None and len(known) == 1 else key_of(given, known, role)
             for given, known, role in ((name, self._strategies, "name"), (window, self._schedules, "window"))
         )
-        return name, window  # type: ignore[return-value]
+        return tuple(cell)  # type: ignore[return-value]
 
     def _path(self, name: Hashable, window: WindowName | None) -> Path:
         return self._paths[self._cell(name, window)]

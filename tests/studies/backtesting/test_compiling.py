@@ -111,6 +111,7 @@ class Dice(mc.AbstractRule):
         return jax.nn.softmax(jax.random.normal(moments.key, moments.mean.shape))
 
 
+@pytest.mark.slow
 def test_keys_do_not_depend_on_how_work_is_split(make_returns):
     returns, strategy = make_returns(60, 4), mc.Strategy(Dice())
     weights = mc.backtest(returns, strategy, 24, seed=3).weights()

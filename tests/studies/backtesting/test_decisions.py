@@ -52,6 +52,7 @@ def test_fast_paths_match_the_plain_one(make_returns, n_assets, name, spoiler):
         assert (np.abs(weights - expected).max(axis=1) < np.where(holds_outlier, 1e-7, 1e-9)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_assets", [6, 30])
 def test_strategies_that_share_a_run_decide_as_they_would_alone(make_returns, n_assets):
     returns = gaps(make_returns(220, n_assets).to_numpy())
@@ -132,6 +133,7 @@ def test_a_turnover_penalty_is_charged_against_the_drifted_holdings(make_returns
         np.testing.assert_allclose(targets.iloc[k], w.value, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_warm_starts_and_run_lengths_change_nothing(make_returns):
     returns, strategy = make_returns(220, 45), mc.Strategy(mc.MinVariance((0, 0.15)), mc.LedoitWolf())
     weights = mc.backtest(returns, strategy, 60).weights()

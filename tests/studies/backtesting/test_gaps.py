@@ -116,6 +116,7 @@ def test_rows_that_are_worth_too_few_observations_are_singular(make_returns):
         mc.allocate(make_returns(120, 30), mc.Strategy(mc.MinVariance(), mc.Exponential(3)))
 
 
+@pytest.mark.slow
 def test_holidays_on_the_real_sector_funds(shared_table):
     prices = shared_table("sector_etf_daily_prices.csv", index_col=0, parse_dates=True)
     returns = prices.pct_change()[1:]

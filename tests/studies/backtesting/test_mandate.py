@@ -16,6 +16,7 @@ def returns(make_returns):
     return make_returns(120, 6)
 
 
+@pytest.mark.slow
 def test_rebalance_gives_the_backtests_own_next_decision(returns):
     returns.iloc[:70, 0] = returns.iloc[[30, 110], 1] = np.nan
     expected = mc.backtest(returns, CAPPED, 24).weights().iloc[-1]
@@ -103,6 +104,7 @@ def test_a_monthly_rate_is_spread_over_daily_returns(make_returns):
     np.testing.assert_allclose(((1 + rates).resample("ME").prod() - 1)[:-1], monthly[1:-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [100, 171, 250])
 def test_no_later_value_changes_an_earlier_weight(make_returns, cut):
     days = pd.bdate_range("2021-01-01", periods=300)

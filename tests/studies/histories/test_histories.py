@@ -33,6 +33,7 @@ def result():
         return mc.simulate_backtest(MARKET, PAIR, [24, 36], 96, 2000, periods_per_year=12, drift=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"cost_bps": {"a": 5, "b": 10, "c": 20, "d": 50}, "risk_free": 0.002, "drift": False}],

@@ -98,6 +98,7 @@ def test_many_loosely_related_assets_do_not_drag_the_degrees_of_freedom_down():
     assert 4.5 < mc.student_t_gibbs(heavy, n_draws=200, n_burn=100).dof.mean() < 11
 
 
+@pytest.mark.slow
 def test_degrees_of_freedom_piled_on_the_edge_fail_the_checks():
     rows = stats.multivariate_t(np.zeros(6), COV / 100, 1.5).rvs(120, random_state=0)
     draws = mc.student_t_gibbs(rows, n_draws=400, n_burn=100)

@@ -18,6 +18,7 @@ def flat(draws):
     return np.column_stack([draws.mean.reshape(-1, 2), draws.cov.reshape(-1, 4)[:, [0, 1, 3]]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sampler",
     [
@@ -55,6 +56,7 @@ def test_gibbs_has_the_memory_of_a_literal_gibbs_sampler():
     )
 
 
+@pytest.mark.slow
 def test_larger_draws_have_the_right_mean_and_shape(make_returns):
     returns = make_returns(80, 26)
     expected = mc.posterior(returns).moments()
@@ -150,6 +152,7 @@ def test_the_student_t_sampler_agrees_with_numpyro():
         ).all()
 
 
+@pytest.mark.slow
 def test_weight_intervals_and_frontier_bands_are_those_of_each_draw():
     returns = pd.DataFrame(ROWS, columns=["a", "b"])
     draws = mc.sample_posterior(returns, PRIOR, 2001)

@@ -108,6 +108,7 @@ def test_linear_shrinkage_removes_two_thirds_of_the_avoidable_loss():
     assert 1 - shrunk / sample == pytest.approx(0.677, abs=0.006)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", [mc.opportunity_cost, mc.cost_breakdown])
 def test_cash_must_be_asked_for(study):
     market = mc.GaussianMarket([0.1, 0.2], np.eye(2))

@@ -32,6 +32,7 @@ def test_costs_match_the_exact_and_the_published_values(market, strategies, exac
     assert list(sample.columns[:6]) == ["strategy", "n_obs", "cost", "std_error", "median", "failures"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_assets", [2, 25])
 def test_other_code_paths_match_the_exact_value(n_assets, strategies, exact_cost):
     market = mc.GaussianMarket.equicorrelated(n_assets)
@@ -78,6 +79,7 @@ def test_unconstrained_maximum_sharpe_has_no_mean(market, n_obs):
     assert row["median"] > 0
 
 
+@pytest.mark.slow
 def test_a_cell_with_some_failures_keeps_its_successes_apart():
     market = mc.GaussianMarket([0.01, 0.02], np.eye(2))
     row = mc.opportunity_cost(market, mc.Strategy(mc.MaxSharpe((0, 1))), 20, 1, 2000).summary().iloc[0]
@@ -96,6 +98,7 @@ def test_unreachable_precision_is_said(market, strategies):
 
 
 # Up to 256 rows are kept and longer samples are drawn again, which is another compilation.
+@pytest.mark.slow
 @pytest.mark.parametrize(("sizes", "new_sizes"), [([20, 40], [7, 250, 33]), ([20, 400], [7, 900, 33])])
 def test_new_values_compile_nothing(market, compilations, sizes, new_sizes):
     def run(gamma, *arguments):
@@ -115,6 +118,7 @@ def test_results_do_not_depend_on_blocks_threads_or_other_sizes(market, strategi
     pd.testing.assert_frame_equal(split, expected.reset_index(drop=True), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_custom_estimator_sees_exactly_the_rows_that_built_in_ones_stream(market):
     class Own(mc.AbstractCovariance):
         def covariance(self, sample):

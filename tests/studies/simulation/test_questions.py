@@ -55,6 +55,7 @@ def test_a_constrained_frontier_is_that_of_each_target_alone():
     assert together["delivered_volatility"].notna().all()
 
 
+@pytest.mark.slow
 def test_chance_failures_give_no_break_even():
     market = mc.GaussianMarket([0.3, -2], np.eye(2))
     strategies = {"bold": mc.Strategy(mc.MaxSharpe((0, 1))), "1/N": mc.Strategy(mc.EqualWeight())}
@@ -78,6 +79,7 @@ def test_break_even_lands_on_the_exact_root(market, strategies, exact_cost):
     assert "does not beat '1/N' within 300" in never["note"]
 
 
+@pytest.mark.slow
 def test_the_breakdown_sums_to_the_cost_and_matches_the_exact_mean_part(market, strategies):
     table = mc.cost_breakdown(market, strategies, 40, 0.5).summary().set_index(["strategy", "source"])
     costs = table["cost"].unstack().loc[list(strategies)]
@@ -101,6 +103,7 @@ def test_gradients_through_a_constrained_simulation_match_finite_differences():
     np.testing.assert_allclose(run(values)[1:], differences, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_tune_finds_a_grid_searchs_optimum(market):
     def shrunk(intensity):
         return mc.Strategy(mc.MinVariance(), mc.LedoitWolf(intensity))
