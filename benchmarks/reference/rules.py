@@ -147,7 +147,7 @@ def _long_only_at_risk(mean: Array, cov: Array, volatility: float, risk_aversion
         held = np.flatnonzero(weights > 1e-12)
         safest, tilt = two_funds(mean[held], small := cov[np.ix_(held, held)])
         room = volatility**2 - safest @ small @ safest
-        root = np.sqrt(np.maximum(tilt @ mean[held], 0) / room) if room > 0 else np.inf
+        root = (max(float(tilt @ mean[held]), 0) / float(room)) ** 0.5 if room > 0 else np.inf
         risk_aversion = root if low < root < high else 4 * low if np.isinf(high) else (low + high) / 2
     raise RuntimeError("no long-only portfolio has so little risk")
 

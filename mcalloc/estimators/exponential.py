@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from mcalloc.core.arrays import Parameter
+from mcalloc.core.arrays import Parameter, Scalar
 from mcalloc.core.requirements import methods_in
 from mcalloc.core.settings import require_kind, scalar_setting
 from mcalloc.errors import InputError
@@ -37,8 +37,15 @@ class Exponential(AbstractEstimator):
                 "give it needs = Needs.AVERAGES and masks = True"
             )
 
+    @property
+    def rate(self) -> Scalar:
+        return math.log(2) / self.halflife
+
     def estimate(self, sample: Sample) -> Moments:
         assert sample.source is not None
-        weighted = sample_of(sample.source.decayed(math.log(2) / self.halflife), sample.ones, sample.rng)
+        return self.on_weighted(sample_of(sample.source.decayed(self.rate), sample.ones, sample.rng))
+
+    def on_weighted(self, weighted: Sample) -> Moments:
+        """The estimate from a sample whose rows already have these weights, as a backtest's sliding sums do."""
         moments = self.estimator.checked_estimate(weighted)
         return dataclasses.replace(moments, diagnostics={**moments.diagnostics, "effective_size": weighted.count})

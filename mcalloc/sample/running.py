@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -27,7 +28,7 @@ from mcalloc.core.arrays import (
 from mcalloc.core.rng import Rng
 from mcalloc.linalg import Dense, LowRankPlusRidge
 from mcalloc.sample.sample import Sample
-from mcalloc.sample.sources import RowSource, Window
+from mcalloc.sample.sources import Decayed, RowSource, Window
 
 # Sums are rebuilt from the rows once cancellation has cost them this factor in precision.
 _TOLERATED_LOSS = 100
@@ -49,9 +50,10 @@ class FourthMoments(NamedTuple):
         norms = row_sums(rows**2)
         return cls((weights * norms) @ rows, weights @ norms**2)
 
-    def swapped(self, new: Vector, old: Vector) -> "FourthMoments":
+    def swapped(self, new: Vector, old: Vector, old_weight: Scalar | float) -> "FourthMoments":
         gained, lost = jnp.sum(new**2), jnp.sum(old**2)
-        return FourthMoments(self.cubes + (gained * new - lost * old), self.fourths + (gained**2 - lost**2))
+        cubes, fourths = gained * new - old_weight * lost * old, gained**2 - old_weight * lost**2
+        return FourthMoments(self.cubes + cubes, self.fourths + fourths)
 
     def central(self, mean: Vector, products: Matrix, weight: Scalar) -> Scalar:
         offset, second = mean @ mean, diagonal(products).sum()
@@ -78,22 +80,26 @@ class RunningSums(eqx.Module):
         sums, products, higher = source.total(summand)
         return cls(centre, sums, products, higher, diagonal(products))
 
-    def slid(self, window: Window, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
-        """The sums for `window`, from those for the window `steps` rows earlier."""
+    def slid(self, source: Window | Decayed, steps: Integer, rolling: Flag, ones: Vector) -> "RunningSums":
+        """The sums for a window, from those for the window `steps` rows earlier."""
+        window: Any = source.source if isinstance(source, Decayed) else source
+        # Each step ages every row by one, and the row that leaves is then as old as the window is long.
+        kept, leaving = (source.weight_at(age) for age in (1, window.n_rows))
 
         def step(k: Integer, totals: Any) -> Any:
-            sums, products, higher, peak = totals
+            sums, products, higher, peak = jax.tree.map(lambda total: kept * total, totals)
             new = (entry(window.panel, window.stop - steps + k) - self.centre) * ones
             old = (entry(window.panel, jnp.maximum(window.start - steps + k, 0)) - self.centre) * ones * rolling
             new, old = computed_once((new, old))
-            products = products + (outer(new, new) - outer(old, old))
-            return sums + new - old, products, higher.swapped(new, old), jnp.maximum(peak, diagonal(products))
+            products = products + (outer(new, new) - outer(leaving * old, old))
+            higher = higher.swapped(new, old, leaving)
+            return sums + new - leaving * old, products, higher, jnp.maximum(peak, diagonal(products))
 
         return RunningSums(self.centre, *repeat(steps, step, (self.sums, self.products, self.higher, self.peak)))
 
-    def lost_precision(self, window: Window) -> Flag:
+    def lost_precision(self, source: RowSource) -> Flag:
         """Whether an outlier has left, or a column has gone flat or wandered from the centre."""
-        scatter = diagonal(self.products) - self.sums**2 / window.n_rows
+        scatter = diagonal(self.products) - self.sums**2 / source.counts(self.sums.dtype)[0]
         return jnp.any(self.peak > _TOLERATED_LOSS * scatter)
 
     def sample(self, source: RowSource, ones: Vector) -> Sample:

@@ -39,6 +39,9 @@ class RowSource(eqx.Module):
         count = jnp.asarray(self.n_rows, dtype)
         return count, count
 
+    def weight_at(self, age: Integer | int) -> Scalar | float:
+        return 1.0
+
     def decayed(self, rate: Scalar) -> "Decayed":
         return Decayed(self, rate)
 
@@ -139,7 +142,10 @@ class Decayed(RowSource):
         return self.source.anchor()
 
     def total(self, summand: Summand) -> Any:
-        return self.source.total(lambda rows, weights, ages: summand(rows, weights * jnp.exp(-self.rate * ages), ages))
+        return self.source.total(lambda rows, weights, ages: summand(rows, weights * self.weight_at(ages), ages))
+
+    def weight_at(self, age: Integer | int) -> Scalar:
+        return jnp.exp(-self.rate * age)
 
     def counts(self, dtype: Any) -> tuple[Scalar, Scalar]:
         count = jnp.asarray(self.n_rows, dtype)

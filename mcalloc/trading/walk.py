@@ -17,11 +17,12 @@ from mcalloc.core.arrays import Integer, Mask, Parameter, Scalar, Vector, choose
 from mcalloc.core.rng import Rng
 from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.estimators.base import AbstractEstimator
+from mcalloc.estimators.exponential import Exponential
 from mcalloc.estimators.moments import Context, Moments, Position
 from mcalloc.linalg import Dense
 from mcalloc.rules.base import AbstractRule
 from mcalloc.sample import Rows, Sample, Window, sample_of
-from mcalloc.sample.plan import SamplePlan
+from mcalloc.sample.plan import Form, SamplePlan
 from mcalloc.strategy import Strategy
 from mcalloc.trading.ledger import Accounts, Ledger, executed
 from mcalloc.trading.schedule import Schedule, at_decision
@@ -145,25 +146,28 @@ class Walk(eqx.Module):
     def _fresh_sums(self, window: Window, ones: Vector) -> Any:
         return self.plan.summarise(window, ones, sliding=True)
 
-    def _sample(self, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Sample]:
+    def _sample(self, schedule: Schedule, k: Integer, sums: Any, rate: Scalar | None) -> tuple[Any, Sample]:
         """Slides the sums on from the decision before, unless starting afresh is cheaper or more exact."""
         window, ones = self._window(schedule, k)
         if self.plan.n_rows:
             return None, sample_of(self._source(schedule, k), ones)
+        source: Any = window if rate is None else window.decayed(rate)
         if sums is None:
-            return None, self.plan.summarise(window, ones).sample(window, ones)
+            return None, self.plan.summarise(source, ones).sample(source, ones)
         before, ones_before = self._window(schedule, jnp.maximum(k - 1, 0))
         steps, dropped = window.stop - before.stop, window.start - before.start
         slides = (k > 0) & (steps * _SLIDE_COST <= window.n_rows) & ((dropped == 0) | (dropped == steps))
         slides &= jnp.all(ones == ones_before)
-        sums = sums.slid(window, jnp.where(slides, steps, 0), dropped > 0, ones)
-        sums = lax.cond(~slides | sums.lost_precision(window), lambda: self._fresh_sums(window, ones), lambda: sums)
-        return sums, sums.sample(window, ones)
+        sums = sums.slid(source, jnp.where(slides, steps, 0), dropped > 0, ones)
+        sums = lax.cond(~slides | sums.lost_precision(source), lambda: self._fresh_sums(source, ones), lambda: sums)
+        return sums, sums.sample(source, ones)
 
-    def _estimate(self, estimator: AbstractEstimator, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Moments]:
-        sums, sample = self._sample(schedule, k, sums)
+    def _estimate(self, estimator: Any, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Moments]:
+        estimator = at_decision(estimator, schedule, k)
+        weighted = type(estimator) is Exponential and self.plan.form == Form.SUMS
+        sums, sample = self._sample(schedule, k, sums, estimator.rate if weighted else None)
         sample = dataclasses.replace(sample, rng=self._rng(schedule, k), n_listed=self.plan.n_listed)
-        return sums, at_decision(estimator, schedule, k).checked_estimate(sample)
+        return sums, estimator.on_weighted(sample) if weighted else estimator.checked_estimate(sample)
 
     def _allocate(
         self, rule: AbstractRule, schedule: Schedule, k: Integer, book: Book, moments: Moments

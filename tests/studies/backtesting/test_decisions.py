@@ -71,6 +71,18 @@ def test_strategies_that_share_a_run_decide_as_they_would_alone(make_returns, n_
             np.testing.assert_allclose(together.weights(number, window), alone.weights(window=window), atol=1e-10)
 
 
+@pytest.mark.parametrize("n_assets", [6, 30])
+@pytest.mark.parametrize("spoiler", ["clean", "outlier", "large mean"])
+def test_weighted_sums_slide_to_what_each_window_gives_alone(make_returns, n_assets, spoiler):
+    returns = SPOILERS[spoiler](make_returns(220, n_assets).to_numpy())
+    strategy = mc.Strategy(mc.MinVariance(), mc.Exponential(15, mc.LedoitWolf()))
+    for window, rebalance in ((60, 1), (60, 3), ("expanding", 1)):
+        weights = mc.backtest(returns, strategy, window, rebalance, min_history=60).weights()
+        for stop in weights.index[::13]:
+            rows = returns[stop - 60 if window == 60 else 0 : stop]
+            np.testing.assert_allclose(weights.loc[stop], mc.allocate(rows, strategy), atol=1e-9)
+
+
 def test_an_expanding_window_matches_the_plain_one(make_returns):
     returns = make_returns(220, 30).to_numpy()
     weights = mc.backtest(returns, SHRUNK, "expanding", 2, min_history=40).weights()
