@@ -100,6 +100,20 @@ def test_links_lead_somewhere():
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
 
 
+def test_links_to_sections_find_their_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    links = [
+        (page.parent / (target or page.name), anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#([^)]+)", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [(page.name, anchor) for page, anchor in links if anchor not in anchors(page)] == []
+
+
 def test_the_api_page_names_every_export():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in mc.__all__ if not re.search(rf"`{name}\b", page)] == []

@@ -9,7 +9,14 @@ from mcalloc.estimators.base import AbstractEstimator
 
 
 class SkfolioCovariance(BaseCovariance):
-    """For `EmpiricalPrior(covariance_estimator=...)`. A singular covariance is an error, and is never repaired."""
+    """For `EmpiricalPrior(covariance_estimator=...)`. A singular covariance is an error, and is never repaired.
+
+    Args:
+        estimator: any of mcalloc's, or your own. By default, the sample moments.
+
+    Example:
+        `EmpiricalPrior(covariance_estimator=SkfolioCovariance(SingleFactor()))`
+    """
 
     def __init__(self, estimator: AbstractEstimator | None = None) -> None:
         super().__init__(nearest=False)

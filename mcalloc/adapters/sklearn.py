@@ -15,6 +15,12 @@ class SklearnCovariance(EmpiricalCovariance):
     """Sets `location_`, `covariance_`, `precision_` and `diagnostics_`. The default is the sample moments.
 
     A singular covariance is an error, where scikit-learn would take its pseudo-inverse.
+
+    Args:
+        estimator: any of mcalloc's, or your own.
+
+    Example:
+        `SklearnCovariance(SingleFactor()).fit(returns).covariance_`
     """
 
     store_precision = True

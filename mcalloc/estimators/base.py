@@ -21,7 +21,16 @@ from mcalloc.sample import Rows, Sample, sample_of
 
 
 class Fit(NamedTuple):
-    """A mean or a covariance, with figures to report about it and, if it failed, why."""
+    """A mean or a covariance, with figures to report about it and, if it failed, why.
+
+    Args:
+        value: the mean or the covariance.
+        diagnostics: single numbers by name.
+        status: 0, or the `Status` of a failure.
+
+    Example:
+        `Fit(cov, {"intensity": a})`
+    """
 
     value: Any
     diagnostics: Mapping[str, Scalar] = {}
@@ -41,7 +50,13 @@ def as_sample(returns: Returns, key: PRNGKeyArray | None) -> Sample:
 
 
 class AbstractEstimator(Method):
-    """Subclass this to estimate the mean and covariance together."""
+    """Subclass this to estimate the mean and covariance together.
+
+    Example:
+        class Halved(AbstractEstimator):
+            def estimate(self, sample):
+                return sample.mean / 2, sample.cov
+    """
 
     @abc.abstractmethod
     def estimate(self, sample: Sample) -> Moments | tuple[Vector, Matrix]:
@@ -73,7 +88,13 @@ class AbstractEstimator(Method):
 
 
 class AbstractCovariance(AbstractEstimator):
-    """Subclass this to estimate the covariance. On its own it goes with the sample mean."""
+    """Subclass this to estimate the covariance. On its own it goes with the sample mean.
+
+    Example:
+        class Diagonal(AbstractCovariance):
+            def covariance(self, sample):
+                return jnp.diag(jnp.diag(sample.cov))
+    """
 
     @abc.abstractmethod
     def covariance(self, sample: Sample) -> Matrix | CovarianceForm | Fit:
@@ -84,7 +105,13 @@ class AbstractCovariance(AbstractEstimator):
 
 
 class AbstractMean(AbstractEstimator):
-    """Subclass this to estimate the mean. Inside `PlugIn`, `sample.cov` is the estimated covariance."""
+    """Subclass this to estimate the mean. Inside `PlugIn`, `sample.cov` is the estimated covariance.
+
+    Example:
+        class Median(AbstractMean):
+            def mean(self, sample):
+                return jnp.median(sample.rows, axis=0)
+    """
 
     @abc.abstractmethod
     def mean(self, sample: Sample) -> Vector | Fit:

@@ -14,6 +14,9 @@ class BayesStein(AbstractMean):
     """Shrinks the means to that of the minimum-variance portfolio, m.
 
     The intensity is (N + 2) / (N + 2 + T (μ − m)'Σ⁻¹(μ − m)), which never reaches 1.
+
+    Example:
+        `PlugIn(mean=BayesStein(), cov=LedoitWolf())`
     """
 
     needs = Needs.MOMENTS
@@ -25,7 +28,11 @@ class BayesStein(AbstractMean):
 
 
 class Jorion(AbstractEstimator):
-    """The Bayes-Stein mean with its predictive covariance, from the scatter over T − N − 2."""
+    """The Bayes-Stein mean with its predictive covariance, from the scatter over T − N − 2.
+
+    Example:
+        `Strategy(MeanVariance(5), Jorion())`
+    """
 
     needs = Needs.MOMENTS
     masks = True

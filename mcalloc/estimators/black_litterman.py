@@ -20,8 +20,13 @@ from mcalloc.sample import Needs, Sample
 class View(Component):
     """A belief that a portfolio will earn `value` a period.
 
-    `View("A", 0.01)` is absolute. `View({"A": 1, "B": -1}, 0.002)` says that A will beat B by 0.002.
-    `variance` is the uncertainty of the belief; by default it is that of the prior, τ p'Σp.
+    Args:
+        portfolio: one asset, for an absolute view, or weights by asset.
+        value: the portfolio's expected return per period.
+        variance: the uncertainty of the belief; by default that of the prior, τ p'Σp.
+
+    Example:
+        `View({"A": 1, "B": -1}, 0.002)` says that A will beat B by 0.002.
     """
 
     portfolio: Parameter

@@ -15,7 +15,11 @@ from mcalloc.sample import Needs, Sample
 class ConstantCorrelation(AbstractCovariance):
     """Keeps the variances, and shrinks each correlation to their average.
 
-    `intensity` is "published" for (π − ρ) / (T γ), "simple" for the same without ρ, or a number.
+    Args:
+        intensity: "published" for (π − ρ) / (T γ), "simple" for the same without ρ, or a number from 0 to 1.
+
+    Example:
+        `Strategy(MinVariance(), ConstantCorrelation())`
     """
 
     formula: str | None = eqx.field(static=True)

@@ -18,6 +18,13 @@ class Exponential(AbstractEstimator):
     """Another estimator, on rows whose weight halves every `halflife` periods back.
 
     Wherever that estimator's formula has T, it gets the effective sample size (Σw)² / Σw².
+
+    Args:
+        halflife: in periods.
+        estimator: one that masks and does not read exact rows. By default, the sample moments.
+
+    Example:
+        `Exponential(63, LedoitWolf())`
     """
 
     halflife: Parameter

@@ -9,7 +9,11 @@ from mcalloc.sample import Needs, Sample
 
 
 class JamesStein(AbstractMean):
-    """Shrinks the means to their average b, with intensity min(1, (N − 2) / (T (μ − b)'Σ⁻¹(μ − b)))."""
+    """Shrinks the means to their average b, with intensity min(1, (N − 2) / (T (μ − b)'Σ⁻¹(μ − b))).
+
+    Example:
+        `PlugIn(mean=JamesStein(), cov=LedoitWolf())`
+    """
 
     needs = Needs.MOMENTS
     masks = matrix_free = True

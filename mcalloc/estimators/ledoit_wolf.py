@@ -14,6 +14,12 @@ class LedoitWolf(AbstractCovariance):
     """(1 − a) S + a m I, where m is the average variance.
 
     Unless `intensity` fixes it, a = min(1, Σₜ‖xₜxₜ' − S‖² / (T² ‖S − m I‖²)), as in scikit-learn.
+
+    Args:
+        intensity: a, from 0 to 1. By default it is estimated.
+
+    Example:
+        `Strategy(MinVariance(), LedoitWolf())`
     """
 
     intensity: Parameter | None

@@ -17,7 +17,11 @@ from mcalloc.sample.universe import Subset
 
 
 class Position(NamedTuple):
-    """Where a portfolio stands as it rebalances."""
+    """Where a portfolio stands as it rebalances.
+
+    Example:
+        `moments.position.holdings` in a rule's `allocate`
+    """
 
     holdings: Vector  # as they have drifted; all zero in cash, and zero for an asset that has no price
     last_weights: Vector  # NaN if there are none. A starting guess, and all zero if the rule chose cash.
@@ -38,7 +42,11 @@ class Context(eqx.Module):
 
 
 class Moments(eqx.Module):
-    """An estimate of the next period's mean and covariance."""
+    """An estimate of the next period's mean and covariance.
+
+    Example:
+        `LedoitWolf()(rows).cov`
+    """
 
     mean: Vector
     covariance: CovarianceForm

@@ -12,6 +12,9 @@ class OAS(AbstractCovariance):
     """Shrinks to the scaled identity with an intensity that assumes Gaussian returns.
 
     a = min(1, (‖S‖² + tr² S) / ((T + 1)(‖S‖² − tr² S / N))), as in scikit-learn.
+
+    Example:
+        `Strategy(MinVariance(), OAS())`
     """
 
     needs = Needs.MOMENTS

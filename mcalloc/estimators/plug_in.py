@@ -11,7 +11,15 @@ from mcalloc.sample import Needs, Sample
 
 
 class PlugIn(AbstractEstimator):
-    """The sample moments, unless told otherwise. The mean estimator sees the estimated covariance."""
+    """The sample moments, unless told otherwise. The mean estimator sees the estimated covariance.
+
+    Args:
+        mean: a mean estimator; by default `SampleMean()`.
+        cov: a covariance estimator; by default `SampleCovariance()`.
+
+    Example:
+        `PlugIn(mean=JamesStein(), cov=LedoitWolf())`
+    """
 
     mean: AbstractMean
     cov: AbstractCovariance

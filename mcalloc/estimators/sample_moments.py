@@ -7,7 +7,11 @@ from mcalloc.sample import Needs, Sample
 
 
 class SampleMean(AbstractMean):
-    """The average return."""
+    """The average return.
+
+    Example:
+        `PlugIn(mean=SampleMean(), cov=LedoitWolf())`
+    """
 
     needs = Needs.MOMENTS
     masks = matrix_free = True
@@ -17,7 +21,11 @@ class SampleMean(AbstractMean):
 
 
 class SampleCovariance(AbstractCovariance):
-    """The maximum-likelihood covariance, with divisor T. Singular unless T > N."""
+    """The maximum-likelihood covariance, with divisor T. Singular unless T > N.
+
+    Example:
+        `Strategy(MinVariance(), SampleCovariance())`
+    """
 
     needs = Needs.MOMENTS
     masks = True

@@ -13,6 +13,9 @@ class SchaferStrimmer(AbstractCovariance):
     """Shrinks the correlations to zero and the variances to their median, each with its own intensity.
 
     An intensity is the summed sampling variance over the squared distance to the target. Divisor T − 1.
+
+    Example:
+        `Strategy(MinVariance(), SchaferStrimmer())`
     """
 
     needs = Needs.AVERAGES

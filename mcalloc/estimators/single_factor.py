@@ -9,7 +9,11 @@ from mcalloc.sample import Needs, Sample
 
 
 class SingleFactor(AbstractCovariance):
-    """Keeps the variances, and shrinks each covariance to βᵢβⱼσ², from the equally weighted market."""
+    """Keeps the variances, and shrinks each covariance to βᵢβⱼσ², from the equally weighted market.
+
+    Example:
+        `Strategy(MinVariance(), SingleFactor())`
+    """
 
     needs = Needs.AVERAGES
     masks = True

@@ -24,6 +24,12 @@ def key_of(rng: Rng | None, stream: int) -> PRNGKeyArray:
 
 
 class Sample(eqx.Module):
+    """One window of returns, as an estimator sees it: `.rows`, `.count`, `.mean`, `.cov` and `.key`.
+
+    Example:
+        `sample.average(lambda rows: rows**4)` gives each asset's fourth central moment.
+    """
+
     count: Scalar  # T, or the effective sample size when rows are weighted
     mean: Vector
     covariance: CovarianceForm  # with divisor T
