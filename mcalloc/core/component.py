@@ -22,6 +22,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Component(eqx.Module):
     """An immutable, traceable piece of a strategy or a market."""
 
+    # Equinox makes a pytree of each method that is looked up, which would be a third of a small call.
+    __getattribute__ = object.__getattribute__
+
     def __hash__(self) -> int:
         # `jax.jit(block)` hashes the block, and arrays have no hash.
         return hash(jax.tree.structure(self))

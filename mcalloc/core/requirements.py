@@ -57,7 +57,7 @@ class Method(Component):
 
 
 def methods_in(*blocks: Component) -> list[Method]:
-    return [part for block in blocks for part in Component.parts(block) if Method in type(part).__mro__]  # type: ignore[misc]
+    return [part for block in blocks for part in block.parts() if Method in type(part).__mro__]  # type: ignore[misc]
 
 
 def requirements_of(*blocks: Component, n_assets: int) -> Requirements:

@@ -78,7 +78,10 @@ class Backtest(Result):
             | path.statistics(self.risk_free, self._per_year(), risk_aversion, self._benchmarks[window])
             for (name, window), path in self._paths.items()
         ]
-        return with_axes(pd.DataFrame({column: [row[column] for row in rows] for column in rows[0]}), self._strategies)
+        columns: dict[str, Any] = {column: [row[column] for row in rows] for column in rows[0]}
+        # pandas is far quicker with arrays than with lists, whose types it must infer.
+        columns |= {name: np.array(columns[name]) for name in list(columns)[2:-1]}
+        return with_axes(pd.DataFrame(columns, copy=False), self._strategies)
 
     def investable(self, window: WindowName | None = None) -> pd.Series:
         """The number of assets that each rebalance could hold, dated like `weights`."""
