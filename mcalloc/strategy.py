@@ -25,7 +25,15 @@ class Decision(NamedTuple):
 
 
 class Strategy(Component):
-    """Turns (T, N) returns into weights. The estimator defaults to the sample moments."""
+    """Turns (T, N) returns into weights.
+
+    Args:
+        rule: turns moments into weights.
+        estimator: gives the moments; by default, the sample's.
+
+    Example:
+        `Strategy(MinVariance(bounds=(0, 0.1)), LedoitWolf())`
+    """
 
     rule: AbstractRule
     estimator: AbstractEstimator

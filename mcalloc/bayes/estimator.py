@@ -19,9 +19,15 @@ from mcalloc.sample import Needs, Sample
 class Bayes(AbstractEstimator):
     """The mean and covariance of the next return under an NIW prior.
 
-    With no `prior`, a weak one is made from each sample, whose average variance is v: μ₀ = 0, T₀ = 5,
-    ν₀Σ₀ = (N + 4) v I and ν₀ = 2N + 5, so that Σ has prior mean v I. `centred=False` takes ν₀ = N + 4.
-    `centre`, a mean estimator such as `BlackLitterman`, replaces that μ₀, and `mean_strength` that T₀.
+    Args:
+        prior: an `NIW`. By default one is made from each sample, whose average variance is v: μ₀ = 0, T₀ = 5,
+            ν₀Σ₀ = (N + 4) v I and ν₀ = 2N + 5, so that Σ has prior mean v I.
+        centred: `False` takes ν₀ = N + 4.
+        centre: a mean estimator, such as `BlackLitterman`, in place of that μ₀.
+        mean_strength: in place of that T₀.
+
+    Example:
+        `Strategy(MeanVariance(5), Bayes())`
     """
 
     prior: NIW | None

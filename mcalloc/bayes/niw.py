@@ -24,7 +24,12 @@ class MeanAndCov(NamedTuple):
 class NIW(Component):
     """Σ ~ InverseWishart(ν, ν × cov) and μ | Σ ~ Normal(mean, Σ / T), for ν = `cov_strength` and T = `mean_strength`.
 
-    Each strength is the number of observations that the belief is worth.
+    Args:
+        mean, cov: the centre of the belief, which may name the assets.
+        mean_strength, cov_strength: the number of observations that each belief is worth.
+
+    Example:
+        `NIW(np.zeros(3), 5, 0.002 * np.eye(3), 20)`
     """
 
     _mean: Parameter

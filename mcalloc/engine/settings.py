@@ -60,6 +60,9 @@ def configure(**changes: Any) -> Iterator[None]:
         layout: "cpu" or "gpu"; by default, as suits JAX's backend.
         precision: "float64" (the default) or "float32".
         progress: whether long runs show a progress bar on standard error.
+
+    Example:
+        `with configure(threads=1, progress=False): ...`
     """
     token = _settings.set(dataclasses.replace(current_settings(), **changes))
     try:

@@ -187,7 +187,7 @@ def _written_dates(index: pd.Index) -> pd.DatetimeIndex | None:
         ) from error
 
 
-def require_fractions(table: ReturnsData) -> None:
+def require_fractions(table: ReturnsData, per_year: float | None = None) -> None:
     """Refuse prices and percent, where compounding needs simple returns as fractions."""
     values, seen = table.values, ~np.isnan(table.values)
     counts = seen.sum(axis=0)
@@ -203,5 +203,14 @@ def require_fractions(table: ReturnsData) -> None:
             f"the return at {table.cell(values < -1)} is below −100%, "
             f"so these are not simple returns as fractions: {remedy}"
         )
-    if (np.abs(values) > 0.3).sum() > np.count_nonzero(values[seen]) / 2:
-        raise InputError(f"most returns are over 30% a period, which looks like percent, not fractions: {remedy}")
+    # No market's typical move comes to 150% a year.
+    large = min(0.3, 1.5 / min(per_year or 1, 365) ** 0.5)
+    if np.count_nonzero(np.abs(values) > large) > np.count_nonzero(values[seen]) / 2:
+        raise InputError(
+            f"most returns are over {large:.0%} a period, which looks like percent, not fractions: {remedy}"
+        )
+    # Nor does anything earn 200% a year with hardly a loss, as a cash fund in percent seems to.
+    if per_year and (steady := ((values < 0).sum(axis=0) < counts / 4) & (counts >= 20)).any():
+        yearly = np.nanmean(values[:, steady], axis=0) * per_year
+        if np.count_nonzero(yearly > 2) >= len(counts) / 2:
+            raise InputError(f"these returns earn {yearly.max():.0%} a year, which looks like percent: {remedy}")

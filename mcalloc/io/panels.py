@@ -41,7 +41,14 @@ class StudyPanels:
 
 
 def load_panels(folder: Path | None = None) -> StudyPanels:
-    """The study's panels from `folder`, as `fetch_panels` writes them, or with `None` the bundled ones."""
+    """The study's panels of sectors, stocks and industries.
+
+    Args:
+        folder: where `mcalloc fetch` wrote them. By default, the small bundled ones.
+
+    Example:
+        `load_panels().sectors.returns`
+    """
     if folder is None:
         return _load_bundled_panels()
     folder = Path(folder)

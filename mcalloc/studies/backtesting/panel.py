@@ -65,11 +65,11 @@ class Panel:
         cost_bps: Any = 0,
     ) -> "Panel":
         table = as_table(returns, gaps=True)
-        require_fractions(table)
         if periods_per_year is not None:
             periods_per_year = float(scalar_setting(periods_per_year, "periods_per_year", above=0))
         elif (dates := as_dates(table.dates)) is not None:
             periods_per_year = infer_periods_per_year(dates)
+        require_fractions(table, periods_per_year)
         return cls(
             table,
             risk_free_rates(risk_free, table, periods_per_year),

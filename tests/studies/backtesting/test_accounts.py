@@ -143,6 +143,8 @@ def test_a_monthly_rate_is_matched_by_month_and_a_daily_one_is_refused(make_retu
     [
         (lambda r: 100 * r, "percent"),
         (lambda r: 100 * r.clip(-0.009), "percent"),
+        (lambda r: 4 * r.set_axis(pd.bdate_range("2021", periods=120)), "over 9% a period"),
+        (lambda r: 0.02 + r.set_axis(pd.bdate_range("2021", periods=120)) / 10, "a year, which looks like percent"),
         (lambda r: 50 * (1 + r).cumprod(), "prices"),
         (lambda r: r.assign(A3=1 + r["A3"]), "'A3' looks like prices"),
         (lambda r: r[::-1], "out of order"),
