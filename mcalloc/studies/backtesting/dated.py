@@ -15,6 +15,8 @@ from mcalloc.trading.schedule import ByDecision
 PERIOD_CODES = {52: "W", 12: "M", 4: "Q", 1: "Y"}
 # A month's last trading day is at most this many days before its end.
 _MONTH_END_DAYS = 4
+# A longer gap in daily returns is a stretch that was cut out, and not a closed market.
+_LONGEST_CLOSURE = pd.Timedelta(days=12)
 
 
 def label(index: pd.Index, row: int) -> str:
@@ -42,13 +44,15 @@ def known_rows(index: pd.Index, table: ReturnsData, name: str) -> np.ndarray:
 
 
 def _closes(index: pd.Index) -> pd.DatetimeIndex | None:
-    """A label such as 2020-01 or 202001 names a whole month, which is not over until its end."""
+    """A label such as 2020-01 or 202001 names a whole month, and 2020 a year, which is not over until its end."""
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp(how="end").floor("s")
     if (dates := as_dates(index)) is None:
         return None
-    names_months = not isinstance(index, pd.DatetimeIndex) and len(str(index[0])) <= len("2020-01")
-    return dates.tz_localize(None) + pd.offsets.MonthEnd(0) if names_months else dates.tz_localize(None)
+    dates, written = dates.tz_localize(None), len(str(index[0]))
+    if written > len("2020-01"):
+        return dates
+    return dates + (pd.offsets.YearEnd(0) if written == len("2020") else pd.offsets.MonthEnd(0))
 
 
 def _end_of_day(dates: pd.DatetimeIndex, whole_days: bool) -> pd.DatetimeIndex:
@@ -62,6 +66,7 @@ def _all_month_ends(dates: pd.DatetimeIndex) -> bool:
 def standing(setting: Dated, table: ReturnsData, stops: np.ndarray) -> np.ndarray:
     """The row that stands at each decision, for a setting whose columns are in the order of the returns."""
     rows = known_rows(setting.frame.index, table, setting.name)[stops - 1]
+    _refuse_period_starts(setting, table)
     if rows[0] < 0:
         raise InputError(
             f"{setting.name} starts on {label(setting.frame.index, 0)}, so it has no row for the decision at the close "
@@ -70,10 +75,26 @@ def standing(setting: Dated, table: ReturnsData, stops: np.ndarray) -> np.ndarra
     return setting.frame.to_numpy()[rows]
 
 
-def on_periods(series: Any, table: ReturnsData, name: str) -> Any:
+def _refuse_period_starts(setting: Dated, table: ReturnsData) -> None:
+    """Many sources date a month's figures by its first day, which would show them to the month's own decisions."""
+    theirs, ours = _closes(setting.frame.index), _closes(table.dates)
+    if theirs is None or ours is None or not (theirs.day == 1).all():
+        return
+    frequency = infer_periods_per_year(theirs)
+    if frequency and (ours[-1] - ours[0]) / (len(ours) - 1) < pd.Timedelta(days=365) / (1.5 * frequency):
+        span = {12: "month", 4: "quarter"}.get(frequency, "year")
+        raise InputError(
+            f"{setting.name} has a row for each {span}, dated by a first day such as {label(theirs, 0)}, and the "
+            f"returns are more frequent, so a decision could see its own future. Date figures about a {span} by its "
+            "last day, and figures that were known as it began by the day before"
+        )
+
+
+def on_periods(series: Any, table: ReturnsData, name: str, *, is_rate: bool = False) -> Any:
     """A series or frame with a row for each period of the returns, NaN where it has none.
 
-    They are matched by calendar period, since sources date a month differently.
+    They are matched by calendar period, since sources date a month differently. Returns must cover the same days,
+    but a rate is much the same on any.
     """
     if not series.index.is_unique:
         raise InputError(f"{name} has duplicate dates")
@@ -87,18 +108,51 @@ def on_periods(series: Any, table: ReturnsData, name: str) -> Any:
             f"{name} has {their_frequency} periods a year and the returns have {frequency}: they must match"
         )
     code = PERIOD_CODES.get(frequency or 0, "D" if frequency else None)
-    if code and theirs.to_period(code).is_unique:
-        return series.set_axis(theirs.to_period(code)).reindex(ours.to_period(code))
-    return series.set_axis(theirs).reindex(ours)
+    if not (code and theirs.to_period(code).is_unique):
+        return series.set_axis(theirs).reindex(ours)
+    if code == "W" and not is_rate:
+        _require_same_weeks(theirs, ours, name)
+    if code == "D" and not is_rate:
+        return _compounded(series.set_axis(theirs.normalize()), ours.normalize())
+    return series.set_axis(theirs.to_period(code)).reindex(ours.to_period(code))
 
 
-def complete_on_periods(series: Any, table: ReturnsData, name: str, rows: slice = slice(None)) -> np.ndarray:
+def _require_same_weeks(theirs: pd.DatetimeIndex, ours: pd.DatetimeIndex, name: str) -> None:
+    """A week that ends on Friday may be dated by its Monday, or by the weekend after it."""
+    their_day, our_day = (dates.day_name().value_counts().idxmax() for dates in (theirs, ours))
+    if their_day != our_day and {their_day, our_day} & {"Tuesday", "Wednesday", "Thursday"}:
+        raise InputError(
+            f"the weeks of {name} end on {their_day} and those of the returns on {our_day}: they must match"
+        )
+
+
+def _compounded(series: Any, days: pd.DatetimeIndex) -> Any:
+    """What it earns while the assets' market is closed goes into their next day."""
+    closed = series[~series.index.isin(days) & (series.index > days[0]) & (series.index < days[-1])]
+    after = days.searchsorted(closed.index)
+    brief = days[after] - days[after - 1] <= _LONGEST_CLOSURE
+    carried = (1 + closed[brief]).groupby(days[after[brief]]).prod().reindex(days, fill_value=1) - 1
+    own = series.reindex(days)
+    return own + carried * (1 + own)
+
+
+def complete_on_periods(
+    series: Any, table: ReturnsData, name: str, rows: slice = slice(None), *, is_rate: bool = False
+) -> np.ndarray:
     """Its values by period, which must be finite in `rows`."""
-    values = on_periods(series, table, name).to_numpy(np.float64)
+    values = on_periods(series, table, name, is_rate=is_rate).to_numpy(np.float64)
     finite = np.isfinite(values[rows]).reshape(len(values[rows]), -1).all(axis=1)
     if not finite.all():
         raise InputError(f"{name} has no finite value for {label(table.dates[rows], int(np.argmin(finite)))}")
     return values
+
+
+def outdated(setting: Dated, table: ReturnsData, stop: int) -> bool:
+    """Whether a frame that came regularly has missed more than two rows by this decision."""
+    theirs, ours = _closes(setting.frame.index), _closes(table.dates)
+    if theirs is None or ours is None or not (frequency := infer_periods_per_year(theirs)):
+        return False
+    return bool(ours[stop - 1] - theirs[-1] > max(pd.Timedelta(days=3 * 365) / frequency, _LONGEST_CLOSURE))
 
 
 def for_decisions(block: Any, table: ReturnsData, stops: np.ndarray, n_rows: int, n_assets: int) -> Any:

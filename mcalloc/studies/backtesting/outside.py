@@ -66,6 +66,8 @@ def _as_weights(answer: Any, assets: pd.Index) -> np.ndarray:
     weights = weights.ordered(assets.tolist()) if isinstance(weights, ByName) else weights
     if weights.shape != assets.shape or not np.isfinite(weights).all():
         raise InputError(f"the weights must be {len(assets)} finite numbers, not an array of shape {weights.shape}")
+    if abs(weights.sum()) > _MOST_NET_EXPOSURE:
+        raise InputError(f"the weights sum to {weights.sum():g}: give them as fractions of wealth")
     return weights
 
 

@@ -150,7 +150,10 @@ class Panel:
 def costs_by_asset(cost_bps: Any, assets: list[Any]) -> Any:
     """A number, a number for each asset, or a `Dated` frame of them."""
     costs = array_setting(cost_bps, "cost_bps")
-    costs = costs.ordered(assets) if isinstance(costs, ByName | Dated) else costs
+    try:
+        costs = costs.ordered(assets) if isinstance(costs, ByName | Dated) else costs
+    except InputError as error:
+        raise InputError(f"cost_bps: {str(error).removeprefix('cost_bps: ')}", option="cost_bps") from None
     check_length(costs, "cost_bps", assets)
     if isinstance(costs, Dated):
         # An asset's last cost stands through a blank. Before its first, it is charged that date's highest.

@@ -23,7 +23,9 @@ def risk_free_rates(risk_free: Any, table: ReturnsData, per_year: float | None) 
     if isinstance(risk_free, pd.DataFrame) and risk_free.shape[1] == 1:
         risk_free = risk_free.iloc[:, 0]
     if isinstance(risk_free, pd.Series) and table.labelled:
-        rates = _spread(risk_free, table) or Rates(*[complete_on_periods(risk_free, table, "risk_free")] * 2)
+        rates = _spread(risk_free, table) or Rates(
+            *[complete_on_periods(risk_free, table, "risk_free", is_rate=True)] * 2
+        )
     else:
         try:
             given = np.asarray(risk_free, dtype=float)
@@ -55,7 +57,9 @@ def _spread(rates: pd.Series, table: ReturnsData) -> Rates | None:
     cut_short = (spans == spans[0]) | (spans == spans[-1])
     counts[cut_short] = np.maximum(counts[cut_short], usual)
     own = pd.Series(growth, theirs.to_period(code)).groupby(level=0).last().reindex(spans).to_numpy()
-    known = np.nan_to_num(np.append(growth, 0)[known_rows(rates.index, table, "risk_free")])
+    # Central banks date a month's average by its first day.
+    published = theirs.to_period(code) if (theirs.day == 1).all() else rates.index
+    known = np.nan_to_num(np.append(growth, 0)[known_rows(published, table, "risk_free")])
     return Rates(np.expm1(own / counts), np.expm1(known / usual))
 
 

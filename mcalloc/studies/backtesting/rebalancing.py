@@ -15,6 +15,7 @@ from mcalloc.errors import EstimationError, InputError
 from mcalloc.rules.constraints import Constraints
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
+from mcalloc.studies.backtesting.cautions import input_notes
 from mcalloc.studies.backtesting.coverage import left_out_notes, named
 from mcalloc.studies.backtesting.eligibility import Barred
 from mcalloc.studies.backtesting.panel import Panel
@@ -102,9 +103,15 @@ def next_rebalance(panel: Panel, strategy: AnyStrategy, timetable: Timetable, ho
     if status:
         raise EstimationError(Status(status).message + (f" ({decided.detail})" if decided.detail else ""))
     names = table.assets.to_numpy()
-    notes = left_out_notes(names, np.where(weights == 0, barred, Barred.NO))
+    notes = input_notes(panel, [strategy], len(table.dates))
+    notes += left_out_notes(names, np.where(weights == 0, barred, Barred.NO))
     if (closed := np.isnan(table.values[-1]) & (weights != holdings)).any():
         notes.append(f"These have no current price, so their trades must wait for one: {named(names[closed])}.")
+        if stuck := holdings[closed & (barred != Barred.NO) & (weights == 0)].sum():
+            notes.append(
+                f"The other trades spend the {stuck:.1%} of wealth in those that are left out, "
+                "whose sale no turnover cap or penalty counts."
+            )
     risks = weights * decided.marginal_risk
     shares = risks / risks.sum() if risks.sum() > 0 else np.zeros_like(risks)
     return Rebalance(table.vector(holdings), table.vector(weights), table.vector(shares), notes)

@@ -12,6 +12,7 @@ from mcalloc.errors import InputError
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting import ranking, selection
+from mcalloc.studies.backtesting.cautions import input_notes
 from mcalloc.studies.backtesting.coverage import barred_notes, expanding_notes
 from mcalloc.studies.backtesting.inference import Measure
 from mcalloc.studies.backtesting.panel import Panel
@@ -60,9 +61,11 @@ class Backtest(Result):
 
     @property
     def notes(self) -> list[str]:
-        """What was done to the calendar, and which assets were seldom or never investable, and why."""
+        """What was done to the calendar, which inputs look wrong, and which assets were seldom investable, and why."""
         barred = barred_notes(self._assets.to_numpy(), self._barred)
-        return [*self._panel.table.notes, *barred, *expanding_notes(self._schedules)]
+        last = max(schedule.stops[-1] for schedule in self._schedules.values())
+        doubts = input_notes(self._panel, self._strategies.values(), last)
+        return [*self._panel.table.notes, *doubts, *barred, *expanding_notes(self._schedules)]
 
     @property
     def caption(self) -> str:
