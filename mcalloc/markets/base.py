@@ -144,7 +144,11 @@ class AbstractMarket(Component):
 
     def canonical(self, n_assets: int) -> Self:
         self._require_honoured()
-        return self._arrays_only()
+        market = self._arrays_only()
+        promised = not self.moving and overridden(type(self), "init", "step", "truth")
+        if promised and not is_traced(market) and _truth_moves(market):
+            raise InputError(f"{type(self).__name__} sets moving = False, but step changes its truth: remove that line")
+        return market
 
     def _require_honoured(self) -> None:
         if overridden(type(self), "sample"):
@@ -205,3 +209,16 @@ def _long_run(market: AbstractMarket) -> tuple[Vector, Matrix]:
     means, covs = lax.map(along_path, jnp.arange(_PATHS))
     gaps = means - means.mean(axis=0)
     return means.mean(axis=0), covs.mean(axis=0) + gaps.T @ gaps / _PATHS
+
+
+@entry_point
+def _truth_moves(market: AbstractMarket) -> Any:
+    market, rng = prepared(market, jax.random.key(0))
+
+    def along_path(index: Any) -> Any:
+        world = SteppedWorld.of(market, rng.fold(index).fold(0))
+        first, last = world.truth_at(world.state), world.truth_at(world.state_after(rng.fold(index).fold(1), index))
+        pairs = (first.mean, last.mean), (first.cov, last.cov)
+        return jnp.any(jnp.stack([jnp.abs(a - b).max() > 1e-5 * jnp.abs(a).max() for a, b in pairs]))
+
+    return lax.map(along_path, jnp.arange(1, _PATHS)).any()

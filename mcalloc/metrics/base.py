@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -49,6 +50,10 @@ class AbstractMetric(Component):
     def size(self) -> int:
         return 1
 
+    def reads_rows(self, n_assets: int) -> bool:
+        """Whether it reads `decision.moments.scenarios`, so that every strategy must be given the exact rows."""
+        return False
+
     def reference(self, truth: Moments) -> Any:
         """What all strategies are measured against."""
 
@@ -82,6 +87,23 @@ class Function(AbstractDecisionMetric):
     @property
     def degree(self) -> float | None:  # type: ignore[override]
         return self.known_degree
+
+    def reads_rows(self, n_assets: int) -> bool:
+        if str(getattr(self.function, "__module__", "")).startswith("mcalloc."):
+            return False
+
+        def probe(rows: Array, mean: Array, cov: Array) -> Any:
+            truth = Moments.of(mean, cov)
+            return self.function(Decision(mean, jnp.int32(0), as_estimate(truth, Rows(rows))), truth)
+
+        shapes = [(n_assets + 1000, n_assets), (n_assets,), (n_assets, n_assets)]
+        try:
+            with jax.enable_x64(True):
+                jaxpr = jax.make_jaxpr(probe)(*(jax.ShapeDtypeStruct(shape, jnp.float64) for shape in shapes)).jaxpr
+        except Exception:
+            # It may need the real sample's length or diagnostics. A true fault recurs when it is compiled.
+            return "scenarios" in getattr(getattr(self.function, "__code__", None), "co_names", ())
+        return any(variable is jaxpr.invars[0] for equation in jaxpr.eqns for variable in equation.invars)
 
     def of(self, decision: Decision, truth: Moments, reference: None) -> tuple[Array, Array]:
         value = self.function(decision, truth)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mcalloc.errors import InputError
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -158,6 +160,8 @@ def _axes(ax: "Axes | None", labels: tuple[str, str]) -> "Axes":
         from matplotlib import pyplot
 
         _, ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")
+    elif not hasattr(ax, "spines"):
+        raise InputError(f"plot's first argument is a Matplotlib Axes, not {ax!r}: choose what to draw by keyword")
     ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.9")

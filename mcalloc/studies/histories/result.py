@@ -14,6 +14,7 @@ import pandas as pd
 from mcalloc import engine
 from mcalloc.core.settings import scalar_setting, whole_number
 from mcalloc.engine.averages import Averages
+from mcalloc.errors import InputError
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting.timetable import WindowName
@@ -51,6 +52,7 @@ class SimulatedBacktest(Result):
     _measures: list[str]
     _elapsed: np.ndarray  # periods since the first trade, at each checkpoint of wealth
     _tally: engine.Tally
+    _first_path: np.ndarray | None  # kept for a user's market, whose code may read a global that changes later
 
     @property
     def n_paths(self) -> int:
@@ -114,7 +116,14 @@ class SimulatedBacktest(Result):
     def history(self, k: int) -> pd.DataFrame:
         """The kth path's returns, from 0. `backtest` on them, with the same options, gives that path's draws."""
         index = np.int64(whole_number(k, "k", least=0, most=self.n_paths - 1))
-        return pd.DataFrame(engine.call(Histories.path, self._histories, index), self._dates, self._assets)
+        with engine.tracing_once():
+            path = functools.partial(engine.call, Histories.path, self._histories)
+            if self._first_path is not None and not np.allclose(path(np.int64(0)), self._first_path, 1e-4, 1e-6, True):
+                raise InputError(
+                    "the market no longer draws the histories that were tested, since a global or an array that it "
+                    "reads has changed: restore that value, or keep it in a field of the market"
+                )
+            return pd.DataFrame(path(index), self._dates, self._assets)
 
     def wealth(self) -> pd.DataFrame:
         """The growth of 1. Columns: strategy, window, period (from the first trade), q05, median, q95."""

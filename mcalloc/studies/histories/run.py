@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcalloc import engine
+from mcalloc.core.component import is_built_in
 from mcalloc.core.labels import Dated
 from mcalloc.core.requirements import Needs, requirements_of
 from mcalloc.core.settings import scalar_setting, whole_number
@@ -135,8 +136,10 @@ def simulate_backtest(
         raise InputError(_NOT_FRACTIONS)
     tested = {window: n_periods - int(timetable.stops[0]) - panel.lag for window, timetable in times.items()}
     elapsed = checkpoints - (first - 1)
+    path = None if is_built_in(type(market)) else engine.call(Histories.path, histories, np.int64(0))
+    truth, names = market.description, list(named)
     return SimulatedBacktest(
-        market.description, periods_per_year, histories, dates, assets, list(named), tested, measures, elapsed, tally
+        truth, periods_per_year, histories, dates, assets, names, tested, measures, elapsed, tally, path
     )
 
 

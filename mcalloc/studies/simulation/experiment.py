@@ -54,10 +54,10 @@ class Experiment:
         n_assets, named = len(assets), named_strategies(strategies, assets)
         blocks = [strategy.canonical(n_assets) if canonical else strategy for strategy in named.values()]
         structures = [structure_of(strategy) for strategy in blocks]
-        needs = {}
+        needs, for_metrics = {}, max(Needs.ROWS if m.reads_rows(n_assets) else Needs.MOMENTS for m in metrics)
         for name, strategy, structure in zip(named, blocks, structures, strict=True):
             if structure not in needs:
-                needs[structure] = requirements_of(strategy, n_assets=n_assets).needs
+                needs[structure] = max(requirements_of(strategy, n_assets=n_assets).needs, for_metrics)
                 reruns = any(metric.reruns_rule for metric in metrics)
                 if reruns and requirements_of(strategy.rule, n_assets=n_assets).needs == Needs.ROWS:
                     raise InputError(

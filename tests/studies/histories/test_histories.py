@@ -156,3 +156,23 @@ class Percent(mc.AbstractMarket):
 def test_bad_input_is_named(changes, cause):
     with pytest.raises(mc.InputError, match=cause):
         mc.simulate_backtest(**{"market": MARKET, "strategies": PAIR["1/N"], "windows": 24, "n_periods": 40} | changes)
+
+
+def test_a_history_is_refused_once_the_market_has_changed_under_it():
+    settings = {"scale": 0.01}
+
+    class Noise(mc.AbstractMarket):
+        def init(self, key):
+            return 0
+
+        def step(self, key, state):
+            return state, settings["scale"] * jax.random.normal(key, (2,))
+
+        def truth(self, state):
+            return jnp.zeros(2), settings["scale"] ** 2 * jnp.eye(2)
+
+    result = mc.simulate_backtest(Noise(), PAIR["1/N"], 5, 12, n_paths=4, drift=False)
+    assert result.history(3)[5:].to_numpy().mean() == pytest.approx(result.draws(measure="mean")[3])
+    settings["scale"] = 0.02
+    with pytest.raises(mc.InputError, match="no longer draws the histories"):
+        result.history(3)

@@ -10,6 +10,7 @@ from mcalloc import engine
 from mcalloc.engine import jobs
 from mcalloc.engine.averages import tail_index
 from mcalloc.engine.kernels import Kernel
+from mcalloc.metrics.base import Function
 
 
 def true_variance(decision, truth):
@@ -262,3 +263,42 @@ def test_a_metric_follows_the_values_that_it_closes_over():
     assert means() == 2
     factor = 3.0
     assert means() == 3
+
+
+def test_a_metric_may_read_the_sample_that_no_strategy_needs():
+    def in_sample_over_claimed(decision, truth):
+        weights, moments = decision.weights, decision.moments
+        return jnp.var(moments.scenarios @ weights) / (weights @ moments.cov @ weights)
+
+    metrics = {"ratio": in_sample_over_claimed, "rows": lambda decision, _: len(decision.moments.scenarios)}
+    result = mc.simulate(MARKET, PLAIN, 20, metrics, n_reps=100)
+    for name in PLAIN:
+        assert np.all(result.draws(name, 20, "rows") == 20)
+        np.testing.assert_allclose(result.draws(name, 20, "ratio"), 1)
+    with pytest.raises(mc.InputError, match="first argument is a Matplotlib Axes"):
+        result.plot("ratio")
+
+
+def test_only_a_metric_that_reads_rows_asks_for_them():
+    assert not Function(true_variance).reads_rows(4)
+    assert not Function(lambda decision, _: decision.moments.diagnostics["intensity"]).reads_rows(4)
+    assert Function(lambda decision, _: (decision.moments.scenarios @ jnp.ones(4)) @ jnp.ones(20)).reads_rows(4)
+
+
+def test_a_promise_that_the_truth_stands_still_is_checked():
+    class Drifting(mc.AbstractMarket):
+        growth: float
+        moving = False
+
+        def init(self, key):
+            return jax.random.uniform(key, minval=0.01, maxval=0.02)
+
+        def step(self, key, scale):
+            return scale * self.growth, scale * jax.random.normal(key, (2,))
+
+        def truth(self, scale):
+            return jnp.zeros(2), scale**2 * jnp.eye(2)
+
+    assert Drifting(1.0).canonical(2).growth == 1
+    with pytest.raises(mc.InputError, match="sets moving = False, but step changes its truth"):
+        mc.simulate(Drifting(1.01), PLAIN, 20)
