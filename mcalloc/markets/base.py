@@ -17,6 +17,7 @@ from mcalloc.core.component import Component, entry_point, is_built_in
 from mcalloc.core.labels import bare, is_by_name, is_pandas
 from mcalloc.core.rng import KeyRng, Rng
 from mcalloc.core.settings import whole_number
+from mcalloc.core.tracing import tracing_user_code
 from mcalloc.errors import InputError
 from mcalloc.markets.stepped import SteppedWorld, checked_truth
 from mcalloc.markets.world import World
@@ -104,7 +105,8 @@ class AbstractMarket(Component):
     def assets(self) -> list[Hashable]:
         """By default, the labels of a pandas field with an entry for each asset, or else 0 to N − 1."""
         market = self._arrays_only()
-        shapes = eqx.filter_eval_shape(lambda m: checked_truth(m, m.init(jax.random.key(0)), float), market)
+        with tracing_user_code():
+            shapes = eqx.filter_eval_shape(lambda m: checked_truth(m, m.init(jax.random.key(0)), float), market)
         n_assets = shapes[0].shape[0]
         labels = (value.axes[-1] for value in vars(self).values() if is_pandas(value))
         return list(next((names for names in labels if len(names) == n_assets), range(n_assets)))
@@ -157,8 +159,22 @@ class AbstractMarket(Component):
                 "override step(key, state) and truth(state) instead, and sample will follow them"
             )
 
+    def _require_one_order(self) -> None:
+        """The methods see bare arrays, so labels in two orders would pair one asset's mean with another's risk."""
+        seen: dict[frozenset[Hashable], tuple[str, list[Hashable]]] = {}
+        for name, value in vars(self).items():
+            for labels in _labels_of(name, value):
+                first, order = seen.setdefault(frozenset(labels), (name, labels))
+                if len(order) == len(labels) and order != labels:
+                    raise InputError(
+                        f"{type(self).__name__}'s {first} and {name} have the same labels in different orders, and "
+                        "its methods see bare arrays: put them in one order, with reindex"
+                    )
+
     def _arrays_only(self) -> Self:
         """A copy without the labels and text that only the host reads, which would each force a compilation."""
+        if not is_built_in(type(self)):
+            self._require_one_order()
         market = copy.copy(self)
         for name, value in vars(self).items():
             object.__setattr__(market, name, self._host_only().get(name, value))
@@ -180,6 +196,12 @@ class AbstractMarket(Component):
         import pandas as pd
 
         return pd.Series(mean, assets), pd.DataFrame(cov, assets, assets)
+
+
+def _labels_of(name: str, value: Any) -> list[list[Hashable]]:
+    if name == "assets":
+        return [list(value)] if np.iterable(value) else []
+    return [list(axis) for axis in value.axes] if is_pandas(value) else []
 
 
 def overridden(kind: type, *names: str) -> bool:

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,3 +77,33 @@ def test_fit_recovers_the_tails(dof, low, high):
 def test_impossible_markets_are_refused(make, cause):
     with pytest.raises(mc.McallocError, match=cause):
         make()
+
+
+class Independent(mc.AbstractMarket):
+    means: jax.Array
+    volatilities: jax.Array
+
+    def init(self, key):
+        return jax.random.bernoulli(key)
+
+    def step(self, key, state):
+        return state, self.means + self.volatilities * jax.random.normal(key, (2,))
+
+    def truth(self, state):
+        return self.means, jnp.diag(self.volatilities**2)
+
+
+def test_fields_that_name_the_assets_in_different_orders_are_refused():
+    means, volatilities = pd.Series({"a": 0.01, "b": 0.02}), pd.Series({"b": 0.2, "a": 0.1})
+    with pytest.raises(mc.InputError, match="means and volatilities have the same labels in different orders"):
+        mc.simulate(Independent(means, volatilities), mc.Strategy(mc.EqualWeight()), 20)
+    assert Independent(means, volatilities.reindex(means.index)).assets == ["a", "b"]
+
+
+def test_a_branch_on_the_state_in_truth_says_what_to_do():
+    class Branching(Independent):
+        def truth(self, state):
+            return self.means, jnp.eye(2) * (2 if state else 1)
+
+    with pytest.raises(mc.InputError, match=r"Branching\.truth .* jnp\.where"):
+        mc.simulate(Branching(np.zeros(2), np.ones(2)), mc.Strategy(mc.EqualWeight()), 20)
