@@ -92,6 +92,10 @@ def _layout(wanted: Layout, context: Hashable, reuse: bool) -> Layout:
     return layout
 
 
+def forget_layouts() -> None:
+    _recent.clear()
+
+
 def _room(layout: Layout) -> int:
     return sum(capacity for _, capacity in layout.values())
 

@@ -20,6 +20,7 @@ from mcalloc.core.process import require_unforked
 from mcalloc.core.provenance import built_in_description
 from mcalloc.core.tracing import program_digest, tracing_user_code
 from mcalloc.engine import disk, keys
+from mcalloc.engine.groups import forget_layouts
 from mcalloc.engine.limits import require_supported_backend, short_of_memory_maps
 from mcalloc.engine.programs import Program, forget_programs, program, uses_disk
 from mcalloc.engine.progress import compiling
@@ -171,6 +172,7 @@ def forget_kernels() -> None:
     """Empty the cache in memory, as in a new process."""
     with _recent_lock:
         _recent.clear()
+    forget_layouts()
     forget_programs()
 
 

@@ -78,6 +78,9 @@ def test_the_industries_against_skfolio(shared_table, name):
     for window, weights in zip(windows, mc.allocate(windows, mc.Strategy(rule)), strict=True):
         expected = peer.set_params(solver_params=TIGHT).fit(window).weights_
         # On a curved limit, a conic solver's weights have half the digits of its objective.
-        np.testing.assert_allclose(weights, expected, atol=1e-5 if name == "target" else 1e-6)
+        np.testing.assert_allclose(weights, expected, atol=1e-6 if name == "diversification" else 1e-5)
+        if name == "budgets":
+            risks = weights * (np.cov(window.T) @ weights)
+            np.testing.assert_allclose(risks / risks.sum(), budgets / budgets.sum(), rtol=1e-9)
         if name == "target":
             assert window.mean(axis=0) @ weights == pytest.approx(window.mean(axis=0) @ expected, rel=1e-8)
