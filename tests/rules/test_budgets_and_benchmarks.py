@@ -119,6 +119,7 @@ def test_bad_settings_are_refused_by_name(make, message):
         make().bind(NAMES)
 
 
+@pytest.mark.slow
 def test_a_cap_holds_in_a_backtest_and_through_a_blend(returns):
     rule = mc.MeanVariance(2, (0, 0.6), max_turnover=0.05)
     weights = mc.backtest(returns, mc.Strategy(rule).blend(0.4), 24).weights()

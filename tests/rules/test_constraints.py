@@ -84,6 +84,7 @@ def test_bounds_of_the_wrong_length_are_refused_on_a_bare_array(returns):
         mc.Strategy(mc.MinVariance(bounds=([0], 1)))(returns.to_numpy())
 
 
+@pytest.mark.slow
 def test_problems_with_no_answer_say_why(returns):
     with pytest.raises(mc.EstimationError, match="infeasible"):
         mc.allocate(returns, mc.Strategy(mc.TargetReturn(0.5, bounds=(0, 1))))

@@ -81,6 +81,7 @@ def test_failed_rebalances_keep_their_holdings_and_are_counted(make_returns):
     assert sometimes["volatility"] == pytest.approx(12**0.5 * earned[7:].std(ddof=1))
 
 
+@pytest.mark.slow
 def test_ruin_ends_a_drifting_path_and_not_the_other(make_returns):
     returns = make_returns(120, 6)
     strategies = {"reckless": mc.Strategy(mc.MeanVariance(0.5)), "1/N": EQUAL}

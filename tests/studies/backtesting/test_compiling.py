@@ -14,6 +14,7 @@ def long_only(cap, estimator):
     return mc.Strategy(mc.MinVariance((0, cap)), estimator)
 
 
+@pytest.mark.slow
 def test_ordinary_edits_compile_nothing(make_returns, compilations):
     returns, equal = make_returns(200, 32), mc.Strategy(mc.EqualWeight())
     mc.backtest(returns, {"a": long_only(1, mc.LedoitWolf()), "b": equal}, 60)
@@ -25,6 +26,7 @@ def test_ordinary_edits_compile_nothing(make_returns, compilations):
     assert len(compilations) <= 1
 
 
+@pytest.mark.slow
 def test_a_grid_compiles_like_one_strategy_and_gains_its_axes(make_returns, compilations):
     returns = make_returns(120, 6)
     alone = mc.backtest(returns, long_only(0.3, mc.LedoitWolf(1.0)), 24)

@@ -50,6 +50,7 @@ def one_calm_asset(returns):
     return returns * [0.05, 1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_strategy_that_breaks_the_constraints_cannot_win(one_calm_asset):
     result = mc.compare(one_calm_asset, ["sample", "inverse-volatility"], 24, bounds=(0, 0.4), rank_by="volatility")
     table = result.summary().set_index("strategy")

@@ -63,6 +63,7 @@ def test_ruin_and_failure_match_and_are_counted():
     assert "singular" in table.loc[(4, "volatility"), "note"]
 
 
+@pytest.mark.slow
 def test_fixed_weights_have_their_known_distribution(result):
     mean, variance = 12 * MARKET.mean.mean(), 12 * COV.mean()
     assert stats.kstest(result.draws("1/N", 24, "mean"), stats.norm(mean, np.sqrt(variance / 5)).cdf).pvalue > 1e-4
@@ -89,6 +90,7 @@ def test_compare_gives_the_share_of_wins_and_the_record_that_shows_them(result):
     assert (same["share_better"], same["periods_needed"]) == (0.5, np.inf)
 
 
+@pytest.mark.slow
 def test_a_path_does_not_depend_on_the_split_or_on_its_company(result):
     with mc.configure(block_size=7, threads=1):
         few = mc.simulate_backtest(MARKET, PAIR["shrunk"], 36, 96, 30, periods_per_year=12, drift=False)

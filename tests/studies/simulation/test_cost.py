@@ -17,6 +17,7 @@ def cells(result, name):
     return result.summary().query("strategy == @name")
 
 
+@pytest.mark.slow
 def test_costs_match_the_exact_and_the_published_values(market, strategies, exact_cost):
     result = mc.opportunity_cost(market, strategies, SIZES, 0.5, 100_000)
     sample, bayes, equal = (cells(result, name) for name in strategies)

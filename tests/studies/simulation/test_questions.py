@@ -33,6 +33,7 @@ def test_losses_match_the_published_and_the_exact_values():
     assert change["value_diff"] == table["value"]["shrunk", "stein", 20] - table["value"]["sample", "stein", 20]
 
 
+@pytest.mark.slow
 def test_frontiers_match_the_numpy_reference(market):
     targets = np.array([0.5, 2.0, 4.0])
     table = mc.frontier_study(market, mc.PlugIn(), 24, targets).summary()
