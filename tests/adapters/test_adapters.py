@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from mcalloc.adapters.sklearn import SklearnCovariance
 
 
+@pytest.mark.slow
 def test_scikit_learns_estimator_checks():
     statuses = [result["status"] for result in check_estimator(SklearnCovariance(mc.OAS()), on_skip=None)]
     assert statuses.count("passed") > 30

@@ -78,6 +78,7 @@ def test_a_backend_without_float64_is_refused(monkeypatch, backend):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_forked_pool_is_told_to_spawn(python, output_of):
     code = """
     import multiprocessing, numpy as np, mcalloc as mc

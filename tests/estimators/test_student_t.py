@@ -65,6 +65,7 @@ def test_one_wild_period_counts_for_far_less_than_in_the_sample():
     assert (np.diag(estimate(mc.StudentT(5), wild)[1]) < 1.6 * np.diag(estimate(mc.StudentT(5), ROWS)[1])).all()
 
 
+@pytest.mark.slow
 def test_tails_too_heavy_for_a_covariance_are_a_failure():
     rows = stats.multivariate_t(np.zeros(6), COV, 1.5).rvs(120, random_state=0)
     assert estimate(mc.StudentT(), rows)[3] == Status.TAILS_TOO_HEAVY

@@ -94,6 +94,7 @@ def test_problems_with_no_answer_say_why(returns):
         weights_of(returns.assign(A3=returns["A0"]), bounds=(0, 1))
 
 
+@pytest.mark.slow
 def test_a_stack_with_more_assets_than_periods(make_returns):
     pytest.importorskip("daqp")
     stack = make_returns(70 * 6, 8).to_numpy().reshape(70, 6, 8)

@@ -40,6 +40,7 @@ def test_the_industries(x64, shared_table, n_rows, everything):
     assert mc.Status.OK in outcomes_equal_to_highs(panel, (n_rows, 48), everything, count=60)
 
 
+@pytest.mark.slow
 def test_a_backtest_with_late_listings_holds_no_dust(make_returns):
     returns = make_returns(70, 6)
     returns.iloc[:15, 3] = np.nan

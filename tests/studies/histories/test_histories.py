@@ -51,6 +51,7 @@ def test_each_path_is_the_real_backtest_under_a_mandate(benchmark):
     assert_paths_match(mc.StudentTMarket(MARKET.mean, COV, 5), strategies, windows, 70, benchmark=benchmark, **options)
 
 
+@pytest.mark.slow
 def test_ruin_and_failure_match_and_are_counted():
     strategies = {"bold": mc.Strategy(mc.MeanVariance(0.8))}
     result = assert_paths_match(MARKET, strategies, [4, 24], 50, paths=range(12), cost_bps=10)
@@ -160,6 +161,7 @@ def test_bad_input_is_named(changes, cause):
         mc.simulate_backtest(**{"market": MARKET, "strategies": PAIR["1/N"], "windows": 24, "n_periods": 40} | changes)
 
 
+@pytest.mark.slow
 def test_a_history_is_refused_once_the_market_has_changed_under_it():
     settings = {"scale": 0.01}
 

@@ -42,6 +42,7 @@ def test_samplers_draw_from_the_analytic_posterior(sampler):
     np.testing.assert_allclose(draws.predictive().cov, posterior.predictive().cov, rtol=0.04)
 
 
+@pytest.mark.slow
 def test_gibbs_has_the_memory_of_a_literal_gibbs_sampler():
     def memory(draws, order):
         spread = np.log(np.abs(draws.mean[:, ::order, 0] - draws.mean[..., 0].mean()))

@@ -116,6 +116,7 @@ def test_cash_must_be_asked_for(study):
         study(market, {"levered": PLUG_IN}, 40, GAMMA, 10)
 
 
+@pytest.mark.slow
 def test_the_breakdown_with_cash_has_the_exact_mean_part():
     table = mc.cost_breakdown(MARKET, PLUG_IN, 60, GAMMA, cash=True).summary().set_index("source")
     assert table["cost"]["rule"] == pytest.approx(0, abs=1e-12)
