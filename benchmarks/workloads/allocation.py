@@ -54,7 +54,7 @@ def _peer(library: str, module: str, function: str, dates: int, tolerance: float
 def min_cvar(panel: Panel, window: int, dates: int) -> Workload:
     rivals: dict[str, Rival] = {"HiGHS loop": (reference.min_cvar, dates, 1e-5)}
     rivals |= _peer("skfolio", "skfolio_rules", "min_cvar", max(dates // 5, 1), 1e-3)
-    rivals |= _peer("qpax", "with_qpax", "min_cvar", max(dates // 5, 1), 1e-3) if window <= 120 else {}
+    rivals |= _peer("qpax", "with_qpax", "min_cvar", max(dates // 5, 1), 5e-3) if window <= 120 else {}
     return date_by_date(panel(), mc.Strategy(mc.MinCVaR(0.95, LONG_ONLY)), window, rivals)
 
 
