@@ -57,6 +57,14 @@ def tracing_user_code() -> Iterator[None]:
         raise InputError(f"{_culprit(error)} {remedy}") from error
 
 
+def arguments_read(function: Callable[..., Any], shapes: list[tuple[int, ...]]) -> list[bool]:
+    """Whether a function reads each of its float64 arguments, as its trace shows."""
+    with jax.enable_x64(True):
+        jaxpr = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes)).jaxpr
+    used = {id(variable) for variable in jaxpr.outvars} | {id(v) for equation in jaxpr.eqns for v in equation.invars}
+    return [id(variable) in used for variable in jaxpr.invars]
+
+
 def _culprit(error: Exception) -> str:
     place = "your code"
     for frame, line in traceback.walk_tb(error.__traceback__):

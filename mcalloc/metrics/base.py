@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from mcalloc.core.component import Component
 from mcalloc.core.rng import CounterRng
+from mcalloc.core.tracing import arguments_read
 from mcalloc.errors import InputError
 from mcalloc.estimators.moments import Context, Moments
 from mcalloc.sample import Rows, Sample
@@ -98,12 +98,10 @@ class Function(AbstractDecisionMetric):
 
         shapes = [(n_assets + 1000, n_assets), (n_assets,), (n_assets, n_assets)]
         try:
-            with jax.enable_x64(True):
-                jaxpr = jax.make_jaxpr(probe)(*(jax.ShapeDtypeStruct(shape, jnp.float64) for shape in shapes)).jaxpr
+            return arguments_read(probe, shapes)[0]
         except Exception:
             # It may need the real sample's length or diagnostics. A true fault recurs when it is compiled.
             return "scenarios" in getattr(getattr(self.function, "__code__", None), "co_names", ())
-        return any(variable is jaxpr.invars[0] for equation in jaxpr.eqns for variable in equation.invars)
 
     def of(self, decision: Decision, truth: Moments, reference: None) -> tuple[Array, Array]:
         value = self.function(decision, truth)

@@ -13,6 +13,7 @@ from mcalloc.core.labels import Dated
 from mcalloc.core.requirements import Method, Needs, Requirements
 from mcalloc.core.rng import CounterRng
 from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.core.tracing import arguments_read
 from mcalloc.errors import InputError
 from mcalloc.estimators.moments import Context, Moments, Position
 from mcalloc.linalg import Dense
@@ -92,13 +93,10 @@ def _traced_requirements(rule: AbstractRule, n_assets: int) -> Requirements:
 
     shapes = [(n_assets + 1000, n_assets), (n_assets,), (n_assets,), (n_assets, n_assets)]
     try:
-        with jax.enable_x64(True):
-            jaxpr = jax.make_jaxpr(probe)(*(jax.ShapeDtypeStruct(shape, jnp.float64) for shape in shapes)).jaxpr
+        reads_rows, reads_holdings, *_ = arguments_read(probe, shapes)
     except Exception:
         # It may need the real sample's length or diagnostics. A true fault recurs when it is compiled.
         source = getattr(type(rule).allocate, "__code__", None)
         names = source.co_names if source else ("scenarios", "position")
         return Requirements(Needs.ROWS if "scenarios" in names else Needs.MOMENTS, holdings="position" in names)
-    used = {id(variable) for variable in jaxpr.outvars} | {id(v) for equation in jaxpr.eqns for v in equation.invars}
-    reads_rows, reads_holdings = (id(variable) in used for variable in jaxpr.invars[:2])
     return Requirements(Needs.ROWS if reads_rows else Needs.MOMENTS, holdings=reads_holdings)

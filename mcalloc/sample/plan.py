@@ -10,7 +10,8 @@ from mcalloc.sample.running import RunningGram, RunningSums
 
 # A simulation keeps up to this many rows of a repetition, for all its sample sizes to share.
 ROWS_KEPT = 256
-_SLOT_STEP = 32
+# A Gram matrix has a multiple of this many slots, so it reads up to as many rows past its window.
+SLOT_STEP = 32
 _LEAST_ASSETS_FOR_GRAM = 80
 
 Source = Literal["rows", "gaussian market", "market"]
@@ -61,7 +62,7 @@ def plan_sample(
         return SamplePlan(Form.WISHART)
     if source != "rows":
         return SamplePlan(Form.KEPT_ROWS if n_rows <= ROWS_KEPT and not gpu_layout else Form.SUMS)
-    slots = -(-n_rows // _SLOT_STEP) * _SLOT_STEP
+    slots = -(-n_rows // SLOT_STEP) * SLOT_STEP
     clearly_smaller = n_assets > _LEAST_ASSETS_FOR_GRAM and slots < 0.8 * n_assets
     if required.matrix_free and required.masks and clearly_smaller and not growing:
         return SamplePlan(Form.GRAM, slots=slots)

@@ -73,3 +73,8 @@ def key_of(name: Hashable, known: Any, role: str) -> Hashable:
     if not isinstance(name, Hashable) or name not in known:
         raise InputError(f"{role} must be one of {list(known)}, not {name!r}")
     return name
+
+
+def one_of(name: Hashable, known: Any, role: str) -> Any:
+    """As `key_of`, but `None` stands for the only one."""
+    return next(iter(known)) if name is None and len(known) == 1 else key_of(name, known, role)

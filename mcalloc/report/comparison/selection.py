@@ -7,11 +7,12 @@ import pandas as pd
 from mcalloc.report.comparison.performance import wealth_chart
 from mcalloc.report.comparison.tables import measure_format, table_of
 from mcalloc.report.document import Figure, Part, Section
+from mcalloc.studies.backtesting.selection import BEST
 from mcalloc.studies.compare.labels import date_name
 from mcalloc.studies.compare.measures import track_record
 from mcalloc.studies.compare.result import Comparison
 from mcalloc.studies.compare.summary import cells_of
-from mcalloc.studies.compare.verdict import BEST, MEASURES, figure
+from mcalloc.studies.compare.verdict import MEASURES, figure
 
 _WALK = "choosing from the past"
 

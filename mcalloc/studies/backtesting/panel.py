@@ -14,6 +14,7 @@ from mcalloc.core.settings import array_setting, check_length, scalar_setting, w
 from mcalloc.errors import InputError
 from mcalloc.io.calendar import infer_periods_per_year
 from mcalloc.io.frames import ReturnsData, as_dates, as_table, require_fractions
+from mcalloc.sample.plan import SLOT_STEP
 from mcalloc.studies.arguments import rng_from
 from mcalloc.studies.backtesting.dated import standing
 from mcalloc.studies.backtesting.eligibility import Barred, Records
@@ -23,8 +24,6 @@ from mcalloc.trading.ledger import Accounts, Ledger
 from mcalloc.trading.schedule import Schedule
 
 _BASIS_POINTS = 10_000
-# A Gram matrix reads this many rows past its window.
-_SPARE_ROWS = 32
 
 
 def padded_length(n_rows: int, n_assets: int) -> int:
@@ -86,7 +85,7 @@ class Panel:
     def shape(self) -> tuple[int, int]:
         """Padded."""
         n_periods, n_assets = self.table.values.shape
-        return padded_length(n_periods + _SPARE_ROWS, padded_width(n_assets)), padded_width(n_assets)
+        return padded_length(n_periods + SLOT_STEP, padded_width(n_assets)), padded_width(n_assets)
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         result = np.zeros(self.shape[: values.ndim], values.dtype)

@@ -10,7 +10,7 @@ import pandas as pd
 from mcalloc.core.status import Status
 from mcalloc.errors import InputError
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import key_of
+from mcalloc.studies.arguments import key_of, one_of
 from mcalloc.studies.backtesting import ranking, selection
 from mcalloc.studies.backtesting.cautions import input_notes
 from mcalloc.studies.backtesting.coverage import barred_notes, expanding_notes
@@ -253,11 +253,7 @@ class Backtest(Result):
         return self.periods_per_year
 
     def _cell(self, name: Hashable, window: WindowName | None) -> Cell:
-        cell = (
-            next(iter(known)) if given is None and len(known) == 1 else key_of(given, known, role)
-            for given, known, role in ((name, self._strategies, "name"), (window, self._schedules, "window"))
-        )
-        return tuple(cell)  # type: ignore[return-value]
+        return one_of(name, self._strategies, "name"), one_of(window, self._schedules, "window")
 
     def _path(self, name: Hashable, window: WindowName | None) -> Path:
         return self._paths[self._cell(name, window)]

@@ -22,7 +22,7 @@ from mcalloc.studies.result import Result
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
 
-_WORDS = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility"}
+BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility"}
 _MOST_BLOCKS = 20  # which makes 184,756 splits
 _FLOATS_AT_ONCE = 2**18
 
@@ -62,7 +62,7 @@ class WalkForward(Result):
 
     @property
     def caption(self) -> str:
-        return f"At each of {len(self.choices)} dates, the cell with the {_WORDS[self.by]} until then."
+        return f"At each of {len(self.choices)} dates, the cell with the {BEST[self.by]} until then."
 
     def plot(self, ax: Any = None) -> Any:
         """The growth of 1, beside that of the best cell in hindsight."""
@@ -172,14 +172,14 @@ class Overfitting(Result):
 
     @property
     def caption(self) -> str:
-        chosen = f"The cell with the {_WORDS[self.by]} on half the record"
+        chosen = f"The cell with the {BEST[self.by]} on half the record"
         return " ".join([f"{chosen} is below the median on the rest in {self.probability:.0%} of splits.", *self.notes])
 
     def plot(self, ax: Any = None) -> Any:
         """The chosen cell's figure on the half that chose it, and on the other."""
         halves = {"where it was chosen": "in_sample", "on the other half": "out_of_sample"}
         draws = {label: self.splits[column].dropna().to_numpy() for label, column in halves.items()}
-        return charts.histograms(draws, f"the cell with the {_WORDS[self.by]}, annualised", ax)
+        return charts.histograms(draws, f"the cell with the {BEST[self.by]}, annualised", ax)
 
 
 def overfitting(backtest: Backtest, by: Measure, n_blocks: int) -> Overfitting:

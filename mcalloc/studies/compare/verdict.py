@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mcalloc.studies.backtesting.selection import BEST
 from mcalloc.studies.compare.labels import date_name
 from mcalloc.studies.words import in_words
 
 MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility"}
 LEVEL = 0.95
-BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility"}
 _MOST_NAMED = 3
 
 

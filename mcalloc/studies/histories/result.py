@@ -16,7 +16,7 @@ from mcalloc.core.settings import scalar_setting, whole_number
 from mcalloc.engine.averages import Averages
 from mcalloc.errors import InputError
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import key_of
+from mcalloc.studies.arguments import key_of, one_of
 from mcalloc.studies.backtesting.timetable import WindowName
 from mcalloc.studies.grid import axes_of, with_axes
 from mcalloc.studies.histories.trial import Histories
@@ -175,11 +175,8 @@ class SimulatedBacktest(Result):
 
     def _first(self, name: Hashable, window: WindowName | None) -> int:
         """A cell's first column."""
-        row, place = (
-            0 if given is None and len(known) == 1 else [*known].index(key_of(given, known, role))
-            for given, known, role in ((name, self._names, "name"), (window, list(self._tested), "window"))
-        )
-        return (row * len(self._tested) + place) * self._width
+        name, window = one_of(name, self._names, "name"), one_of(window, self._tested, "window")
+        return (self._names.index(name) * len(self._tested) + [*self._tested].index(window)) * self._width
 
     def _columns(self, places: Any) -> np.ndarray:
         return np.add.outer(self._width * np.arange(len(self._cells)), places).ravel()

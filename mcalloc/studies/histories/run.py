@@ -16,14 +16,14 @@ from mcalloc.errors import InputError, option
 from mcalloc.io.frames import MAX_PERIODS
 from mcalloc.markets.base import AbstractMarket
 from mcalloc.markets.built_in import AbstractBuiltInMarket
-from mcalloc.sample.plan import plan_sample
+from mcalloc.sample.plan import SLOT_STEP, plan_sample
 from mcalloc.strategy import Strategy
 from mcalloc.studies.arguments import MAX_REPETITIONS, key_of, named_strategies, rng_from
 from mcalloc.studies.backtesting.outside import Targets
 from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.studies.backtesting.timetable import Timetable, timetables
 from mcalloc.studies.histories.result import SimulatedBacktest, measure_names
-from mcalloc.studies.histories.trial import SPARE_ROWS, Cell, Histories, HistoryTrial, Index, Terms
+from mcalloc.studies.histories.trial import Cell, Histories, HistoryTrial, Index, Terms
 from mcalloc.studies.simulation.experiment import assets_of
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import Schedule
@@ -127,7 +127,7 @@ def simulate_backtest(
 
     first = int(earliest.stops[0]) + panel.lag
     checkpoints = np.linspace(first - 1, n_periods - 1, _CHECKPOINTS + 1).round().astype(np.int32)
-    spare = SPARE_ROWS * any(cell.plan.slots is not None for cell in cells.values())
+    spare = SLOT_STEP * any(cell.plan.slots is not None for cell in cells.values())
     terms = _terms(panel, spare, scalar_setting(risk_aversion, "risk_aversion"), checkpoints)
     measures = measure_names(benchmarked=bool(benchmarks))
     width = len(measures) + len(checkpoints) + 1

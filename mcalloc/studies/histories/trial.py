@@ -20,9 +20,6 @@ from mcalloc.trading.performance import Record
 from mcalloc.trading.schedule import Schedule
 from mcalloc.trading.walk import Decisions, Walk
 
-# A Gram matrix reads this many rows past its window.
-SPARE_ROWS = 32
-
 
 class Histories(eqx.Module):
     market: AbstractMarket

@@ -104,7 +104,7 @@ def break_even(
         return [sizes[0], low, high], note
 
     rows = []
-    with Progress(len(named), "searching") as progress, tracing_once():
+    with Progress(len(named), "searching") as progress:
         for name in named:
             sizes, note = answer(name)
             rows.append((name, *sizes, note))

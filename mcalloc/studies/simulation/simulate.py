@@ -15,7 +15,7 @@ from mcalloc.markets.base import AbstractMarket
 from mcalloc.metrics import certainty_equivalent, cost, leverage, true_sharpe, true_volatility
 from mcalloc.metrics.base import AbstractMetric, Function
 from mcalloc.studies import charts
-from mcalloc.studies.arguments import as_list, key_of
+from mcalloc.studies.arguments import as_list, key_of, one_of
 from mcalloc.studies.grid import axes_of, with_axes
 from mcalloc.studies.result import Result
 from mcalloc.studies.simulation.experiment import Experiment
@@ -52,8 +52,8 @@ class Simulation(Result):
 
     def draws(self, name: Hashable, n_obs: int | None = None, metric: Hashable = None) -> np.ndarray:
         """One value for each repetition, NaN where it failed. Leave out a size or a metric that is the only one."""
-        tally = self._cells[_one_of(n_obs, list(self._cells), "n_obs")].tally
-        column = self._column(key_of(name, self._names, self._labels[0]), _one_of(metric, self._metrics, "metric"))
+        tally = self._cells[one_of(n_obs, list(self._cells), "n_obs")].tally
+        column = self._column(key_of(name, self._names, self._labels[0]), one_of(metric, self._metrics, "metric"))
         if (kept := tally.draws.shape[1]) < tally.n_items:
             message = f"only the first {kept:,} of {tally.n_items:,} draws were kept: simulate takes keep_draws="
             warnings.warn(message, stacklevel=2)
@@ -148,7 +148,3 @@ def _as_metric(name: Hashable, metric: Any) -> AbstractMetric:
         example = f"call it first, as in {metric.__name__}(risk_aversion)" if callable(metric) else f"not {metric!r}"
         raise InputError(f"metric {name!r} must be a function of (decision, truth): {example}")
     return Function(metric)
-
-
-def _one_of(given: Any, known: list[Any], role: str) -> Any:
-    return known[0] if given is None and len(known) == 1 else key_of(given, known, role)

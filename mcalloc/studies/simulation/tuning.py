@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcalloc import engine
 from mcalloc.core.settings import require_kind, whole_number
 from mcalloc.engine import tracing_once
 from mcalloc.errors import EstimationError, InputError
@@ -63,7 +62,6 @@ class Tuning(Result):
         return charts.intervals(table, "strategy", "cost", "low", "high", ax, axis_label=COST_LABEL)
 
 
-@engine.tracing_once()
 @tracing_once()
 def tune(
     market: AbstractMarket,
