@@ -1,20 +1,25 @@
 """Checking the arguments that host functions share."""
 
+import weakref
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
+from mcalloc import engine
 from mcalloc.core.rng import CounterRng
 from mcalloc.core.settings import require_kind, whole_number
-from mcalloc.engine import current_settings
 from mcalloc.errors import InputError
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.io.frames import MAX_PERIODS
-from mcalloc.markets.base import AbstractMarket
+from mcalloc.markets.audit import require_truthful, shocks_of
+from mcalloc.markets.base import AbstractMarket, overridden
 from mcalloc.strategy import Strategy
 
 MAX_REPETITIONS = 10**12
+
+# By identity, so that a series of studies on one market checks it once.
+_audited: weakref.WeakValueDictionary[int, AbstractMarket] = weakref.WeakValueDictionary()
 
 
 def named_strategies(strategies: Any, assets: list[Hashable]) -> dict[Hashable, Strategy]:
@@ -50,7 +55,12 @@ def as_list(values: Any, name: str) -> list[Any]:
 
 
 def assets_of(market: Any) -> list[Hashable]:
-    return list(require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)").assets)
+    """A study's first look at its market. One of the user's own must draw rows that fit its truth."""
+    assets = list(require_kind(market, AbstractMarket, "market", "GaussianMarket.fit(returns)").assets)
+    if overridden(type(market), "init", "step", "truth") and id(market) not in _audited:
+        require_truthful(engine.call(shocks_of, market._arrays_only(), rng_from(0)), type(market).__name__, assets)
+        _audited[id(market)] = market
+    return assets
 
 
 def sample_sizes(n_obs: Any, market: AbstractMarket) -> list[int]:
@@ -62,7 +72,7 @@ def sample_sizes(n_obs: Any, market: AbstractMarket) -> list[int]:
 
 def rng_from(seed: Any, stream: int = 0) -> CounterRng:
     state = np.random.SeedSequence(whole_number(seed, "seed", least=0)).generate_state(stream + 1, np.uint64)[stream]
-    return CounterRng(state, np.dtype(current_settings().precision))
+    return CounterRng(state, np.dtype(engine.current_settings().precision))
 
 
 def repetitions(n_reps: Any) -> int:
