@@ -30,6 +30,7 @@ class Status(enum.IntEnum):
     NO_RISK_BUDGET = 19
     TAILS_TOO_HEAVY = 20
     HOLDS_CASH = 21
+    EMPTY_TAIL = 22
 
     @property
     def message(self) -> str:
@@ -76,6 +77,10 @@ _MESSAGES = {
     Status.TAILS_TOO_HEAVY: (
         "the degrees of freedom are piled on the edge of their grid, where the covariance barely exists: "
         "look for bad prices, or fix dof="
+    ),
+    Status.EMPTY_TAIL: (
+        "MinCVaR's level leaves no row in the tail, which takes 1 / (1 - level) rows, so 20 at 0.95 and 100 at 0.99: "
+        "lower level, or use more observations"
     ),
 }
 

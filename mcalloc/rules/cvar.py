@@ -70,7 +70,7 @@ class MinCVaR(AbstractRule):
         for kink in (0 * ones, limits.holdings, limits.lower, limits.upper):
             weights = weights if kink is None else jnp.where(jnp.abs(weights - kink) < min(close, 1e-5), kink, weights)
         status = first_failure(
-            fail_if(~(tail > 1 - close), Status.TOO_FEW_OBSERVATIONS),
+            fail_if(~(tail > 1 - close), Status.EMPTY_TAIL),
             fail_if(~jnp.isfinite(typical), Status.NOT_FINITE),
             fail_if(jnp.isnan(guess[0]), Status.NO_BENCHMARK),
             fail_if(solution.relaxing_helps, Status.TURNOVER_CAP),

@@ -64,7 +64,7 @@ def test_skfolio(make_returns):
 
 def test_failures_name_their_cause(make_returns):
     returns = make_returns(40, 6)
-    with pytest.raises(mc.EstimationError, match="more observations"):
+    with pytest.raises(mc.EstimationError, match="level leaves no row in the tail"):
         mc.allocate(returns, mc.Strategy(mc.MinCVaR(0.99, bounds=(0, None))))
     assert mc.allocate(returns, mc.Strategy(mc.MinCVaR(0.975, bounds=(0, None)))).sum() == pytest.approx(1)
     with pytest.raises(mc.EstimationError, match="no minimum"):

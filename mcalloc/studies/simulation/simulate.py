@@ -1,6 +1,7 @@
 """Any metrics of any strategies on any market. The other studies here are this one, with names of their own."""
 
 import dataclasses
+import inspect
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
@@ -147,4 +148,14 @@ def _as_metric(name: Hashable, metric: Any) -> AbstractMetric:
     if not callable(metric) or metric in (cost, certainty_equivalent):
         example = f"call it first, as in {metric.__name__}(risk_aversion)" if callable(metric) else f"not {metric!r}"
         raise InputError(f"metric {name!r} must be a function of (decision, truth): {example}")
+    try:
+        signature = inspect.signature(metric, follow_wrapped=False)
+        signature.bind("decision", "truth")
+    except TypeError:
+        raise InputError(
+            f"metric {name!r} takes {signature}, but is called with (decision, truth): write it as in "
+            "lambda decision, truth: decision.weights @ truth.mean"
+        ) from None
+    except ValueError:  # some compiled functions have no signature
+        pass
     return Function(metric)

@@ -302,3 +302,11 @@ def test_a_promise_that_the_truth_stands_still_is_checked():
     assert Drifting(1.0).canonical(2).growth == 1
     with pytest.raises(mc.InputError, match="sets moving = False, but step changes its truth"):
         mc.simulate(Drifting(1.01), PLAIN, 20)
+
+
+@pytest.mark.parametrize(
+    ("metric", "takes"), [(lambda weights: 0, "weights"), (lambda w, mean, cov: 0, "w, mean, cov")]
+)
+def test_a_metric_with_other_arguments_is_shown_the_right_ones(metric, takes):
+    with pytest.raises(mc.InputError, match=rf"'own' takes \({takes}\), but is called with \(decision, truth\)"):
+        mc.simulate(mc.GaussianMarket.equicorrelated(3), mc.Strategy(mc.EqualWeight()), 20, {"own": metric})
