@@ -4,6 +4,8 @@ import sys
 
 import mcalloc as mc
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 returns = mc.read_returns(sys.argv[1])  # assets may list late, leave early or have gaps
 capped = mc.MinVariance(bounds=(0, max(0.02, 2 / returns.shape[1])))
 strategies = {
