@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from mcalloc.core.words import named
 from mcalloc.errors import InputError, option
 from mcalloc.io.dates import TIME_OF_DAY, looks_like_date
 from mcalloc.io.header import Header, Rows, find_header
@@ -46,6 +47,20 @@ def parse_delimited(text: str, options: Options, notes: list[str]) -> RawTable:
         _check_widths(pd.Series(widths, index=cells.index)[dated], header)
     cells = cells if dated.all() else cells[dated]
     return RawTable(cells[header.date_column], _name_columns(cells, header, notes), decimal, header.is_named)
+
+
+def split_cells(text: str) -> pd.DataFrame:
+    """Every cell as text, with the header as the first row, since a name such as NA or 0050 must stay as written."""
+    content = text.encode(errors="replace")
+    separator = _find_separator(_head(content))
+    try:
+        cells = pd.read_csv(io.BytesIO(content), sep=separator, header=None, dtype=str, keep_default_na=False)
+    except ValueError as error:
+        raise InputError(f"the rows cannot be split into cells: {str(error).strip()}") from error
+    if separator == ";":
+        cells = cells.replace(r"^(\s*[-+]?\d+),(\d+\s*%?\s*)$", r"\1.\2", regex=True)
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    return cells.loc[(cells != "").any(axis="columns"), (cells != "").any()]
 
 
 def _from_line(content: bytes, start: int) -> bytes:
@@ -158,8 +173,7 @@ def _dated_rows(cells: pd.DataFrame, header: Header, notes: list[str]) -> pd.Ser
         if filled:
             remarks.append(row)
     if remarks:
-        numbers = ", ".join(map(str, remarks[:8])) + (" and more" if len(remarks) > 8 else "")
-        notes.append(f"Rows of text or totals were left out: {numbers}.")
+        notes.append(f"Rows of text or totals were left out: {named(remarks)}.")
     return dated
 
 

@@ -5,9 +5,11 @@ import io
 import zipfile
 from pathlib import Path
 
+import pandas as pd
+
 from mcalloc.errors import InputError, option
 from mcalloc.io.dates import looks_like_date
-from mcalloc.io.delimited import parse_delimited
+from mcalloc.io.delimited import parse_delimited, split_cells
 from mcalloc.io.header import NoTableError
 from mcalloc.io.table import MAX_BYTES, Options, RawTable, check_distinct, check_shape, quoted, quoted_list
 from mcalloc.io.vocabulary import DATE_NAMES, QUOTE_FIELDS, plain
@@ -18,17 +20,33 @@ _ARCHIVES = {".zip", ".gz", ".bz2", ".xz", ".7z"}
 
 
 def load_table(path: Path, options: Options, notes: list[str]) -> RawTable:
+    suffix = _checked_suffix(path)
+    if suffix in _WORKBOOKS:
+        return _load_workbook(path, options, notes)
+    if suffix in _PARQUET:
+        return _load_parquet(path)
+    return parse_delimited(_read_text(path, options.encoding), options, notes)
+
+
+def load_cells(path: Path) -> pd.DataFrame:
+    """The cells of a file that need have no dates, as text. Of a workbook, the first sheet."""
+    suffix = _checked_suffix(path)
+    if suffix in _WORKBOOKS:
+        return split_cells(_as_csv(next(iter(_read_sheets(path, None).values()), []), None))
+    if suffix in _PARQUET:
+        frame = _read_parquet(path)
+        return split_cells(frame.to_csv(index=not isinstance(frame.index, pd.RangeIndex)))
+    return split_cells(_read_text(path, "utf-8"))
+
+
+def _checked_suffix(path: Path) -> str:
     if not path.is_file():
         raise InputError("this is a folder; name the files in it." if path.is_dir() else "no such file.")
     _check_size(path.stat().st_size)
     suffix = path.suffix.lower()
     if suffix in _ARCHIVES:
         raise InputError("this is a compressed archive; unpack it first.")
-    if suffix in _WORKBOOKS:
-        return _load_workbook(path, options, notes)
-    if suffix in _PARQUET:
-        return _load_parquet(path)
-    return parse_delimited(_read_text(path, options.encoding), options, notes)
+    return suffix
 
 
 def _check_size(n_bytes: int) -> None:
@@ -110,7 +128,7 @@ def _as_csv(grid: list[list], decimal: str | None) -> str:
     return text.getvalue()
 
 
-def _load_parquet(path: Path) -> RawTable:
+def _read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -124,6 +142,11 @@ def _load_parquet(path: Path) -> RawTable:
         raise InputError(f"this is not a readable Parquet file ({error}).") from error
     if frame.empty:
         raise InputError("the file is empty.")
+    return frame
+
+
+def _load_parquet(path: Path) -> RawTable:
+    frame = _read_parquet(path)
     frame.columns = [_flat_name(name) for name in frame.columns]
     is_row_numbers = frame.index.names == [None] and frame.index.dtype.kind in "iu"
     frame = frame.reset_index(drop=is_row_numbers, allow_duplicates=True).rename(columns=str)

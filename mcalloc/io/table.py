@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from mcalloc.core.words import named
 from mcalloc.errors import InputError, option
 
 MAX_BYTES = 500_000_000
@@ -79,9 +80,8 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def quoted_list(values: Iterable[object], most: int = 8) -> str:
-    shown = [quoted(value) for value in values]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+def quoted_list(values: Iterable[object]) -> str:
+    return named(map(quoted, values))
 
 
 def shown_date(date: pd.Timestamp) -> str:

@@ -1,5 +1,6 @@
 """Estimating a market from a history: the host code behind each market's `.fit`."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from mcalloc.core.requirements import methods_in
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import require_kind
 from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.core.words import named
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.bayes_stein import BayesStein
@@ -111,24 +113,23 @@ def fit_dcc(returns: Any, target: AbstractEstimator | None, dof: float | None) -
     fit, mean, distances, status = engine.call(_dcc, model, table.values, rng_from(0))
     garch = fit.garch
 
-    def named(flags: np.ndarray) -> str:
-        names = [str(name) for name, flag in zip(table.names, flags, strict=True) if flag]
-        return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    def flagged(flags: np.ndarray) -> str:
+        return named(itertools.compress(table.names, flags))
 
     if status == Status.NOT_STATIONARY:
         raise EstimationError(
-            f"cannot fit a market: the variance of {named(garch.explosive)} grows without limit, so it is not "
+            f"cannot fit a market: the variance of {flagged(garch.explosive)} grows without limit, so it is not "
             "stationary. Check that these are returns and not prices, or drop the asset"
         )
     if status == Status.NOT_CONVERGED:
         raise EstimationError(
-            f"cannot fit a market: the GARCH fit of {named(~garch.converged) or 'the correlations'} did not converge. "
-            "Use more periods, or StudentTMarket.fit"
+            f"cannot fit a market: the GARCH fit of {flagged(~garch.converged) or 'the correlations'} did not "
+            "converge. Use more periods, or StudentTMarket.fit"
         )
     if status:
         raise EstimationError(f"cannot fit a market: {Status(int(status)).message}")
     scale = _MOST_PERSISTENCE / np.maximum(garch.alpha + garch.beta, _MOST_PERSISTENCE)
-    held = f", with persistence held at {_MOST_PERSISTENCE} for {named(scale < 1)}" if (scale < 1).any() else ""
+    held = f", with persistence held at {_MOST_PERSISTENCE} for {flagged(scale < 1)}" if (scale < 1).any() else ""
     volatilities = table.values.std(axis=0)
     return {
         "mean": table.vector(mean),

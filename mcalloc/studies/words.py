@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 
-def in_words(items: Iterable[Any], most: int | None = None) -> str:
-    """A, B and C. Past `most` items, the rest are counted."""
-    names = list(map(str, items))
-    if most is not None and len(names) > most + 1:
-        names[most:] = [f"{len(names) - most:,} others"]
-    *others, last = names
+def in_words(items: Iterable[Any]) -> str:
+    """A, B and C."""
+    *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
 
 

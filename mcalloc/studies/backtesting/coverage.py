@@ -1,21 +1,15 @@
 """Saying which assets a backtest could not hold, and why."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from mcalloc.core.words import named
 from mcalloc.studies.backtesting.eligibility import Barred
 from mcalloc.studies.backtesting.timetable import WindowName
 from mcalloc.trading.schedule import Schedule
 
 _SELDOM = 0.5  # of the rebalances
-_MOST_NAMED = 12
-
-
-def named(assets: Any) -> str:
-    more = f" and {len(assets) - _MOST_NAMED:,} more" if len(assets) > _MOST_NAMED else ""
-    return ", ".join(map(str, assets[:_MOST_NAMED])) + more
 
 
 def left_out_notes(assets: np.ndarray, barred: np.ndarray) -> list[str]:

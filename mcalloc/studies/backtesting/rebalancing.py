@@ -11,12 +11,13 @@ from mcalloc.core.component import is_built_in
 from mcalloc.core.labels import ByName
 from mcalloc.core.settings import array_setting, whole_number
 from mcalloc.core.status import Status
+from mcalloc.core.words import named
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.rules.constraints import Constraints
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
 from mcalloc.studies.backtesting.cautions import input_notes
-from mcalloc.studies.backtesting.coverage import left_out_notes, named
+from mcalloc.studies.backtesting.coverage import left_out_notes
 from mcalloc.studies.backtesting.eligibility import Barred
 from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.studies.backtesting.strategies import AnyStrategy, bound_strategy, decide

@@ -1,6 +1,5 @@
 """Files of settings by asset, such as holdings, costs, forecasts and target weights. Nothing in them is a return."""
 
-import io
 import os
 import re
 from collections.abc import Hashable, Sequence
@@ -11,7 +10,7 @@ import pandas as pd
 
 from mcalloc.errors import InputError
 from mcalloc.io.dates import parse_dates
-from mcalloc.io.table import MAX_BYTES
+from mcalloc.io.formats import load_cells
 
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -26,44 +25,22 @@ def read_by_asset(path: Path, assets: Sequence[Hashable], dayfirst: bool | None 
     Names that are not among `assets` are kept, so that whatever uses the result can refuse them by name.
     """
     try:
-        return _arranged(_cells(path), {str(asset): asset for asset in assets}, dayfirst)
+        return _arranged(load_cells(path), {str(asset): asset for asset in assets}, dayfirst)
     except OSError as error:
         raise InputError(f"{path}: the file cannot be read ({error.strerror})") from error
-    except UnicodeError:
-        raise InputError(f"{path}: save the file as UTF-8") from None
-    except Exception as error:  # each format's library has errors of its own
-        raise InputError(f"{path}: {error}") from error
+    except (ValueError, IndexError) as error:
+        cause = "save the file as UTF-8" if getattr(error, "option", None) == "encoding" else error
+        raise InputError(f"{path}: {cause}") from error
 
 
 def names_assets(path: Path, assets: Sequence[Hashable]) -> bool:
     """Whether a file is laid out by asset, with several in its first row or one in its first column."""
     try:
-        cells = _cells(path)
-    except Exception:  # such as a vendor's preamble, which `read_returns` can read or explain
+        cells = load_cells(path)
+    except (InputError, OSError):  # such as a vendor's preamble, which `read_returns` can read or explain
         return False
     names = set(map(str, assets))
     return not cells.empty and bool(cells.iloc[0].isin(names).sum() > 1 or cells.iloc[:, 0].isin(names).any())
-
-
-def _cells(path: Path) -> pd.DataFrame:
-    """Every cell as text, with the header as the first row, since a name such as NA or 0050 must stay as written."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the file is over the limit of {MAX_BYTES:,} bytes")
-    as_text: dict[str, Any] = {"header": None, "dtype": str, "keep_default_na": False}
-    if path.suffix.lower() in (".xlsx", ".xls"):
-        cells = pd.read_excel(path, engine="calamine", **as_text)
-    else:
-        if path.suffix.lower() == ".parquet":
-            frame = pd.read_parquet(path)
-            text = frame.to_csv(index=not isinstance(frame.index, pd.RangeIndex))
-        else:
-            text = path.read_text("utf-8-sig")
-        separator = next((mark for mark in "\t;" if mark in text.partition("\n")[0]), ",")
-        cells = pd.read_csv(io.StringIO(text), sep=separator, **as_text)
-        if separator == ";":
-            cells = cells.replace(r"^(\s*[-+]?\d+),(\d+\s*%?\s*)$", r"\1.\2", regex=True)
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    return cells.loc[(cells != "").any(axis="columns"), (cells != "").any()]
 
 
 def _arranged(cells: pd.DataFrame, assets: dict[str, Hashable], dayfirst: bool | None) -> pd.Series | pd.DataFrame:

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mcalloc.core.words import shortened
 from mcalloc.studies.backtesting.selection import BEST
 from mcalloc.studies.compare.labels import date_name
 from mcalloc.studies.words import in_words
 
 MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility"}
 LEVEL = 0.95
-_MOST_NAMED = 3
 
 
 class Verdict(NamedTuple):
@@ -109,7 +109,7 @@ def _excluded(table: pd.DataFrame, by: str) -> list[str]:
         return []
     # A strategy may have kept to them on another window.
     names = broken["label"].where(broken["strategy"].isin(contenders(table)["strategy"]), broken["strategy"])
-    sentence = f"{in_words(names.unique(), _MOST_NAMED)} broke the constraints, and so cannot win."
+    sentence = f"{in_words(shortened(names.unique()))} broke the constraints, and so cannot win."
     first, sign = broken.iloc[0], 1 if by == "sharpe" else -1
     if not (sign * contenders(table)[by] >= sign * first[by]).any():
         sentence += f" {first['label']} reached {figure(first[by], by)} only with {first['breaks']}."

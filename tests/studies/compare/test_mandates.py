@@ -77,6 +77,8 @@ def test_target_weights_and_any_function_stand_beside_the_rest(returns, least_va
         "ticker,weight\nNA,0.6\n0050,0.4\n",
         "NA,0.6\n0050,0.4\n",
         "NA,0050\n0.6,0.4\n",
+        "ticker|weight\nNA|0.6\n0050|0.4\n",
+        '"name; short",weight\nNA,0.6\n0050,0.4\n',
         "\ufeffName;Gewicht\r\nNA;60,0%\r\n0050;0,4\r\n;\r\n",
         "ticker\tshares\tWeight\nNA\t12\t60%\n0050\t7\t40%\n",
     ],
