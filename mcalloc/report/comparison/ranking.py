@@ -8,6 +8,7 @@ import numpy as np
 from mcalloc.report.comparison.tables import measure_format, table_of
 from mcalloc.report.document import Figure, ReportTable, Section
 from mcalloc.studies import charts
+from mcalloc.studies.backtesting.inference import PAIRED_MEASURES
 from mcalloc.studies.compare.names import EQUAL_WEIGHT
 from mcalloc.studies.compare.result import Comparison
 from mcalloc.studies.compare.summary import CELL
@@ -33,14 +34,14 @@ def ranking_table(result: Comparison) -> ReportTable:
     other = next(measure for measure in MEASURES if measure != by)
     columns = ["label", by, "low", "high", "standing", other, "compound_return", "turnover_per_year", "largest_weight"]
     caption = f"Ranked by {MEASURES[by]} after costs, annualised, with 95% intervals. The file has every statistic."
-    formats = dict.fromkeys(["volatility" if by == "volatility" else "low", "low", "high"], measure_format(by))
+    formats = dict.fromkeys([MEASURES[by], "low", "high"], measure_format(by))
     return table_of("summary", caption, table, table.assign(standing=standing)[columns], formats)
 
 
 def ranking_chart(result: Comparison, ax: Any) -> Any:
     rows, by = result.summary().dropna(subset="low"), result.rank_by
-    rows[[by, "low", "high"]] *= 100 if by == "volatility" else 1
-    label = "volatility (% a year)" if by == "volatility" else "Sharpe ratio"
+    rows[[by, "low", "high"]] *= 1 if by == "sharpe" else 100
+    label = MEASURES[by] + " (% a year)" * (by != "sharpe")
     return charts.intervals(rows, "label", by, "low", "high", ax, axis_label=label, faint=~rows["tied_with_best"])
 
 
@@ -70,9 +71,11 @@ def ranking(result: Comparison) -> Section:
 def against_benchmark(result: Comparison) -> Section:
     table, name, by = result.summary(), result.benchmark, result.rank_by
     table = table[table["strategy"] != name]
-    tests = [f"{measure}_{part}" for measure in MEASURES for part in ("diff", "p", "p_adjusted")]
+    tests = [f"{measure}_{part}" for measure in PAIRED_MEASURES for part in ("diff", "p", "p_adjusted")]
     active = ["tracking_error", "information_ratio"]
-    other = next(measure for measure in MEASURES if measure != by)
+    gaps = {measure: [f"{measure}_diff", f"{measure}_p_adjusted"] for measure in PAIRED_MEASURES}
+    lead = [*gaps[by], "clearly"] if by in gaps else active
+    columns = list(dict.fromkeys(["label", *lead, *gaps["sharpe"], *gaps["volatility"], *active]))
     shown = table.assign(clearly=table["against_benchmark"].replace("", "–"))
     return Section(
         f"Against {name}",
@@ -86,17 +89,7 @@ def against_benchmark(result: Comparison) -> Section:
                 "against_equal_weight" if name == EQUAL_WEIGHT else "against_benchmark",
                 f"Each strategy less {name}, annualised.",
                 table[[*CELL, *tests, "against_benchmark", *active]],
-                shown[
-                    [
-                        "label",
-                        f"{by}_diff",
-                        f"{by}_p_adjusted",
-                        "clearly",
-                        f"{other}_diff",
-                        f"{other}_p_adjusted",
-                        *active,
-                    ]
-                ],
+                shown[columns],
             ),
         ],
     )

@@ -4,10 +4,9 @@ import pandas as pd
 
 from mcalloc.report.comparison import data, performance, portfolios, ranking, selection
 from mcalloc.report.comparison.simulation import simulated
-from mcalloc.report.comparison.tables import table_of
+from mcalloc.report.comparison.tables import record_of, table_of
 from mcalloc.report.document import Part, Report, ReportTable
 from mcalloc.studies.compare.labels import date_name
-from mcalloc.studies.compare.measures import track_record
 from mcalloc.studies.compare.result import Comparison
 from mcalloc.studies.compare.verdict import MEASURES
 from mcalloc.studies.words import counted
@@ -55,9 +54,6 @@ def _headline(result: Comparison) -> ReportTable:
     series = {result.leader["label"]: result.backtest.returns(*_cell(result))}
     if result.leader["strategy"] != result.benchmark:
         series[result.benchmark] = result.benchmark_returns
-    rows = [
-        {"label": label} | track_record(returns.loc[result.first_date :], result.backtest)
-        for label, returns in series.items()
-    ]
+    rows = [{"label": label} | record_of(result, returns.loc[result.first_date :]) for label, returns in series.items()]
     table = pd.DataFrame(rows)
     return table_of("headline", "The leader and the benchmark, a year, after costs.", table, table)

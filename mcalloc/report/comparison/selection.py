@@ -5,11 +5,10 @@ import functools
 import pandas as pd
 
 from mcalloc.report.comparison.performance import wealth_chart
-from mcalloc.report.comparison.tables import measure_format, table_of
+from mcalloc.report.comparison.tables import measure_format, record_of, table_of
 from mcalloc.report.document import Figure, Part, Section
 from mcalloc.studies.backtesting.selection import BEST
 from mcalloc.studies.compare.labels import date_name
-from mcalloc.studies.compare.measures import track_record
 from mcalloc.studies.compare.result import Comparison
 from mcalloc.studies.compare.summary import cells_of
 from mcalloc.studies.compare.verdict import MEASURES, figure
@@ -25,7 +24,7 @@ def finding(result: Comparison) -> str:
         )
     else:
         series = _series(result)
-        records = {label: track_record(returns, result.backtest) for label, returns in series.items()}
+        records = {label: record_of(result, returns) for label, returns in series.items()}
         own = records.pop(_WALK)
         others = " and ".join(f"{figure(record[by], by)} for {label}" for label, record in records.items())
         text = (
@@ -45,7 +44,7 @@ def selection(result: Comparison) -> Section | None:
     parts: list[Part] = []
     if walk is not None:
         series = _series(result)
-        records = pd.DataFrame([{"label": name} | track_record(x, result.backtest) for name, x in series.items()])
+        records = pd.DataFrame([{"label": name} | record_of(result, x) for name, x in series.items()])
         table = result.summary()
         labels = dict(zip(cells_of(table), table["label"], strict=True))
         choices = walk.choices.reset_index(names="date")

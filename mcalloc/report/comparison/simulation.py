@@ -34,13 +34,18 @@ def simulated(result: Comparison) -> Section | None:
     return Section("What estimation costs on a market like this", parts, " ".join(findings).strip())
 
 
+def _measure(result: Comparison) -> str:
+    assert result.simulation is not None
+    return result.simulation.by
+
+
 def _labelled(result: Comparison, table: pd.DataFrame) -> pd.DataFrame:
     cells = cells_of(table.rename(columns={"n_obs": "window"}))
     return table.assign(label=[cell_name(*cell, result.options.periods_per_year) for cell in cells])
 
 
 def _costs(result: Comparison, found: Finding, benchmark: str) -> list[Part]:
-    table, by = _labelled(result, found.table), result.rank_by
+    table, by = _labelled(result, found.table), _measure(result)
     scale, unit = (1, "") if by == "sharpe" else (100, " (% a year)")
     points = table.assign(cost=scale * table["cost"].fillna(table["median_cost"]), error=scale * table["std_error"])
     labels = (f"{period_name(result.options.periods_per_year)}s of history", f"cost in {MEASURES[by]}{unit}")
@@ -65,7 +70,7 @@ def _costs(result: Comparison, found: Finding, benchmark: str) -> list[Part]:
 
 
 def _backtests(result: Comparison, found: Finding, benchmark: str) -> list[Part]:
-    table, by = _labelled(result, found.table), result.rank_by
+    table, by = _labelled(result, found.table), _measure(result)
     scale, label = (1, "Sharpe ratio") if by == "sharpe" else (100, "volatility (% a year)")
     points = table.assign(**{column: scale * table[column] for column in ("q05", "median", "q95")})
     chart = functools.partial(charts.intervals, points, "label", "median", "q05", "q95", axis_label=label)
@@ -108,7 +113,7 @@ def _break_even(result: Comparison, found: Finding, benchmark: str) -> list[Part
 def _finding(result: Comparison, costs: Finding) -> str:
     if costs.table is None:
         return ""
-    table, by = _labelled(result, costs.table), result.rank_by
+    table, by = _labelled(result, costs.table), _measure(result)
     rows = table[table["label"] == result.leader["label"]].dropna(subset="cost")
     if rows.empty:
         return ""

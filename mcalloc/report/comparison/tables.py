@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from mcalloc.report.document import ReportTable
+from mcalloc.studies.compare.measures import track_record
 from mcalloc.studies.compare.result import Comparison
 
 PERCENT, FINE, RATIO = "{:.1%}", "{:.2%}", "{:.2f}"
@@ -53,6 +54,12 @@ def table_of(
 
 def measure_format(by: str) -> str:
     return RATIO if by == "sharpe" else FINE
+
+
+def record_of(result: Comparison, returns: pd.Series) -> dict[str, float]:
+    """A track record that has the ranking's measure."""
+    tracked = result.benchmark_returns if result.rank_by == "tracking_error" else None
+    return track_record(returns, result.backtest, tracked)
 
 
 def leaders(result: Comparison) -> pd.DataFrame:

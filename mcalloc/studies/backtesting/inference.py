@@ -14,8 +14,10 @@ from typing import Literal, get_args
 import numpy as np
 import scipy  # which loads `special` on first use, and a plain backtest needs none of it
 
-Measure = Literal["sharpe", "volatility"]
+Measure = Literal["sharpe", "volatility", "tracking_error"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
+# Those in which a cell can be tested against a benchmark, which has no tracking error of its own.
+PAIRED_MEASURES: tuple[Measure, ...] = ("sharpe", "volatility")
 
 LEAST_PERIODS = 24
 LEAST_VARIANCE = 1e-24

@@ -14,8 +14,9 @@ from mcalloc.errors import EstimationError, InputError
 from mcalloc.io.frames import as_table, require_fractions
 from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting.dated import complete_on_periods
-from mcalloc.studies.backtesting.inference import MEASURES, Estimates, Measure, intervals
+from mcalloc.studies.backtesting.inference import MEASURES, PAIRED_MEASURES, Estimates, Measure, intervals
 from mcalloc.studies.backtesting.record import Record, cell_table, merit, named
+from mcalloc.studies.backtesting.tracking import contest, measured
 
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
@@ -33,7 +34,7 @@ def compare(backtest: Backtest, benchmark: Any, seed: int) -> pd.DataFrame:
     tested = (own >= 0) & (other >= 0)
     columns: dict[str, np.ndarray] = {}
     own, other = own[tested], other[tested]
-    for measure in MEASURES:
+    for measure in PAIRED_MEASURES:
         results = np.full((3, len(cells)), np.nan)
         if tested.any():
             estimates, values = Estimates.of(record.series(measure), measure), record.annualised(measure)
@@ -49,7 +50,9 @@ def compare(backtest: Backtest, benchmark: Any, seed: int) -> pd.DataFrame:
 def ranking(backtest: Backtest, by: Measure, level: float, seed: int, benchmark: Any, candidates: Any) -> pd.DataFrame:
     key_of(by, MEASURES, "by")
     level, seed = float(scalar_setting(level, "level", within=(0.5, 0.999))), whole_number(seed, "seed", least=0)
-    record = _with_benchmark(Record.of(backtest).required(), benchmark)
+    if by == "tracking_error" and benchmark is not None:
+        raise InputError("tracking error is against the benchmark that backtest was given: leave out benchmark= here")
+    record = _with_benchmark(measured(contest(backtest, by), by), benchmark)
     cells, series, values = record.cells, record.series(by), record.annualised(by)
     estimates, each, sign = Estimates.of(series, by), np.arange(len(cells)), 1 if by == "sharpe" else -1
     family, has_figure = estimates.family(seed), ~np.isnan(values)

@@ -17,12 +17,13 @@ from mcalloc.studies.arguments import key_of
 from mcalloc.studies.backtesting.inference import LEAST_PERIODS, MEASURES, Measure
 from mcalloc.studies.backtesting.path import Path
 from mcalloc.studies.backtesting.record import Record, cell_table, figure, merit, named, starts_in_time
+from mcalloc.studies.backtesting.tracking import benchmark_returns, contest, is_benchmark, measured
 from mcalloc.studies.result import Result
 
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
 
-BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility"}
+BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility", "tracking_error": "lowest tracking error"}
 _MOST_BLOCKS = 20  # which makes 184,756 splits
 _FLOATS_AT_ONCE = 2**18
 
@@ -48,9 +49,8 @@ class WalkForward(Result):
         del row["predicted_volatility"], row["reason"]
         best = np.nan
         if self._hindsight is not None:
-            best = Record(backtest, [self._hindsight], self._path.first, self._best()[:, None], []).annualised(self.by)[
-                0
-            ]
+            record = Record(backtest, [self._hindsight], self._path.first, self._best()[:, None], [])
+            best = measured(record, self.by).annualised(self.by)[0]
         name, window = self._hindsight or (None, None)
         row |= {
             "switches": int((cells[1:] != cells[:-1]).any(axis=1).sum()),
@@ -135,6 +135,9 @@ class _History:
             returns[1:, column] = np.where(path.in_cash | (path.net <= -1), np.nan, path.net)[self.first - path.first :]
         if by == "sharpe":
             returns[1:] -= backtest.risk_free[self.first :, None]
+        elif by == "tracking_error":
+            returns[1:] -= benchmark_returns(backtest, list(backtest._paths), self.first)
+            returns[:, is_benchmark(returns)] = np.nan
         # Row t covers the returns before row `first + t`. `since` is where each unbroken run of them began.
         rows = self.first + np.arange(len(returns), dtype=np.int32)[:, None]
         self.since = np.maximum.accumulate(np.where(np.isnan(returns), rows, 0))
@@ -186,17 +189,17 @@ def overfitting(backtest: Backtest, by: Measure, n_blocks: int) -> Overfitting:
     key_of(by, MEASURES, "by")
     if whole_number(n_blocks, "n_blocks", least=2, most=_MOST_BLOCKS) % 2:
         raise InputError(f"n_blocks must be even, not {n_blocks}", option="n_blocks")
-    record, root_year = Record.of(backtest).required(), backtest._per_year() ** 0.5
+    record, root_year = contest(backtest, by), backtest._per_year() ** 0.5
     # Copies, such as 1/N at each window, are one trial.
     copies = {column.tobytes(): number for number, column in reversed(list(enumerate(record.net.T.round(12) + 0)))}
     if len(distinct := sorted(copies.values())) < 2:
         raise EstimationError(f"overfitting takes two cells with different returns. {' '.join(record.notes)}".strip())
     record = dataclasses.replace(record, cells=[record.cells[n] for n in distinct], net=record.net[:, distinct])
-    splits = cross_validate(record.series(by), by, int(n_blocks))
+    splits = cross_validate(measured(record, by).series(by), by, int(n_blocks))
     splits[["in_sample", "out_of_sample"]] *= root_year
     probability = float(np.mean(1 - np.sign(splits["rank"] - 0.5)) / 2)
     luck, confidence = deflate(record.series("sharpe"))
-    values = record.annualised(by)
+    values = measured(record, by).annualised(by)
     best = int(np.argmax(merit(values, by)))
     columns = {
         by: values[best],

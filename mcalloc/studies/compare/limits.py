@@ -29,7 +29,7 @@ def constraint_keywords(options: Options, assets: Sequence[Hashable]) -> dict[st
     if "budget" in limits:
         limits["budget"] = _budget(limits["budget"])
     if "active_bounds" in limits:
-        limits["active_bounds"] = _pair(limits["active_bounds"], long_only=False)
+        limits["active_bounds"] = _active_pair(limits["active_bounds"])
     if limits.pop("active", False) or "active_bounds" in limits:
         if not is_weights(options.benchmark):
             name = "active" if options.active else "active_bounds"
@@ -102,8 +102,10 @@ def limits_in_words(options: Options) -> str:
 
 
 def _in_short(name: str, value: Any) -> str:
-    if name in ("bounds", "active_bounds"):
-        return f"each {'active ' * (name != 'bounds')}weight {_between(*value)}"
+    if name == "bounds":
+        return f"each weight {_between(*value)}"
+    if name == "active_bounds":
+        return f"each active weight {_between(*_active_pair(value))}"
     if name == "asset_bounds":
         return "; ".join(f"{asset} {_between(*pair)}" for asset, pair in value.items())
     if name == "groups":
@@ -138,6 +140,12 @@ def _pair(bounds: Any, long_only: bool) -> tuple[Any, Any]:
     if long_only:
         low = Dated(low.frame.fillna(0).clip(lower=0)) if isinstance(low, Dated) else max(low, 0.0)
     return low, high
+
+
+def _active_pair(given: Any) -> tuple[Any, Any]:
+    """One number limits both sides, as in a rule. A flag gives it in a list."""
+    limit = given[0] if isinstance(given, list) and len(given) == 1 else given
+    return _pair((-limit, limit) if isinstance(limit, int | float) else given, long_only=False)
 
 
 def _budget(given: Any) -> Any:

@@ -19,16 +19,22 @@ def compound_return(returns: pd.Series, per_year: float) -> float:
     return float(np.expm1(np.log1p(returns).mean() * per_year))
 
 
-def track_record(returns: pd.Series, backtest: Backtest) -> dict[str, float]:
+def track_record(returns: pd.Series, backtest: Backtest, tracked: pd.Series | None = None) -> dict[str, float]:
     """Annualised figures for any returns on the backtest's dates, so that several can be set on the same dates."""
     per_year, rates = backtest._per_year(), pd.Series(backtest.risk_free, backtest._dates)
     excess = returns - rates.loc[returns.index]
+    active = {} if tracked is None else {"tracking_error": (returns - tracked).std() * per_year**0.5}
     return {
         "compound_return": compound_return(returns, per_year),
         "volatility": returns.std() * per_year**0.5,
         "sharpe": excess.mean() / excess.std() * per_year**0.5 if excess.std() > 0 else np.nan,
         "max_drawdown": drawdown(returns).max(),
+        **active,
     }
+
+
+def benchmark_returns(backtest: Backtest, window: Any) -> pd.Series:
+    return pd.Series(backtest._benchmarks[window], backtest._dates).dropna()
 
 
 def wealth(returns: pd.Series) -> pd.Series:

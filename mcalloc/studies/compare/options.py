@@ -67,7 +67,7 @@ class Options:
         WHAT,
         "the measure to rank by (default: volatility if every rule is minimum variance, else sharpe)",
         (str,),
-        choices=("sharpe", "volatility"),
+        choices=("sharpe", "volatility", "tracking_error"),
     )
     risk_aversion: float = _option(
         WHAT, "for rules that trade risk against return, and certainty equivalents", _NUMBER, "X", default=5.0
@@ -94,7 +94,11 @@ class Options:
         LIMITS, "optimise tracking error and active return against the benchmark's weights", (bool,), default=False
     )
     active_bounds: Any = _option(
-        LIMITS, "limits on each weight less the benchmark's, which imply active", (list,), "LOW HIGH", item=(float,)
+        LIMITS,
+        "limits on each weight less the benchmark's, which imply active: one for both sides, or a lower and an upper",
+        (*_NUMBER, list),
+        "X...",
+        item=(float,),
     )
 
     market_weights: Any = _option(VIEWS, "the market's weights by asset, for black-litterman", (Path, dict), "FILE")

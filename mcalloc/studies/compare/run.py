@@ -15,7 +15,7 @@ from mcalloc.studies.backtesting.run import backtest as run_backtest
 from mcalloc.studies.compare.defaults import with_defaults
 from mcalloc.studies.compare.inputs import read_inputs
 from mcalloc.studies.compare.limits import Mandate, constraint_keywords
-from mcalloc.studies.compare.measures import largest_moves
+from mcalloc.studies.compare.measures import benchmark_returns, largest_moves
 from mcalloc.studies.compare.names import EQUAL_WEIGHT
 from mcalloc.studies.compare.notes import assumptions
 from mcalloc.studies.compare.options import OPTIONS, Options, describe, require_known
@@ -57,7 +57,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
 
     given = label if label in named else chosen.benchmark
     backtest = run_backtest(returns, named, benchmark=given, **{name: getattr(chosen, name) for name in _TO_BACKTEST})
-    benchmark = label if label in named else _benchmark_returns(backtest, chosen.windows[0])
+    benchmark = label if label in named else benchmark_returns(backtest, chosen.windows[0])
     table, ranking = summarise(backtest, named, benchmark, mandate, chosen)
     field = contenders(table)
     leader = (field if len(field) else table).iloc[0]
@@ -69,7 +69,7 @@ def compare(returns: Any, strategies: Any = None, windows: Any = None, **options
         backtest=backtest,
         options=chosen,
         benchmark=label,
-        benchmark_returns=_benchmark_returns(backtest, leader["window"]).rename(label),
+        benchmark_returns=benchmark_returns(backtest, leader["window"]).rename(label),
         leader=leader,
         first_date=ranking["first_date"],
         conclusion=verdict(table, chosen.rank_by, label, ranking),
@@ -97,10 +97,6 @@ def _measure(options: Options, strategies: dict[str, Any], benchmark: str, limit
     rules = [getattr(each, "rule", None) for name, each in strategies.items() if name not in (benchmark, EQUAL_WEIGHT)]
     only_risk = "benchmark" not in limits and all(isinstance(rule, MinVariance | EqualWeight) for rule in rules)
     return key_of(options.rank_by or ("volatility" if only_risk else "sharpe"), MEASURES, option("rank_by"))
-
-
-def _benchmark_returns(backtest: Backtest, window: Any) -> pd.Series:
-    return pd.Series(backtest._benchmarks[window], backtest._dates).dropna()
 
 
 def _holds_cash(backtest: Backtest, table: pd.DataFrame) -> bool:

@@ -38,6 +38,7 @@ class Simulated:
 
     notes: list[str]
     benchmark: str
+    by: str  # the measure
     costs: Finding
     break_even: Finding
     backtests: Finding | None
@@ -57,6 +58,10 @@ def simulate(
         notes.append(f"{EQUAL_WEIGHT} stands in for the benchmark.")
         benchmark, usable = EQUAL_WEIGHT, usable | {EQUAL_WEIGHT: mc.Strategy(mc.EqualWeight())}
 
+    if options.rank_by == "tracking_error":
+        notes.append("Tracking error is not simulated, so these figures are for volatility.")
+        options = dataclasses.replace(options, rank_by="volatility")
+
     def attempt(study: Callable[..., Finding]) -> Finding:
         try:
             return study(history, usable, benchmark, sizes, options)
@@ -64,7 +69,14 @@ def simulate(
             return Finding(None, str(error))
 
     backtests = attempt(_backtests) if options.periods_per_year >= WEEKLY else None
-    return Simulated(notes, benchmark, attempt(_costs), attempt(functools.partial(_break_even, cash=cash)), backtests)
+    return Simulated(
+        notes,
+        benchmark,
+        options.rank_by,
+        attempt(_costs),
+        attempt(functools.partial(_break_even, cash=cash)),
+        backtests,
+    )
 
 
 def _costs(history: pd.DataFrame, strategies: Any, benchmark: str, sizes: list[int], options: Options) -> Finding:

@@ -11,7 +11,7 @@ from mcalloc.rules.heuristics import EqualWeight
 from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.compare.labels import cell_name
 from mcalloc.studies.compare.limits import Mandate
-from mcalloc.studies.compare.measures import compound_return, concentration, track_record
+from mcalloc.studies.compare.measures import benchmark_returns, compound_return, concentration, track_record
 from mcalloc.studies.compare.options import Options
 from mcalloc.studies.compare.verdict import LEVEL
 
@@ -49,7 +49,7 @@ def summarise(
     table["turnover_per_year"] = table["turnover"] * table.pop("rebalances_per_year")
 
     candidates = cells_of(table[table["breaks"] == ""])
-    ranking = _ranking(backtest, options, benchmark, candidates)
+    ranking = _ranking(backtest, options, None if by == "tracking_error" else benchmark, candidates)
     places = ranking.reset_index(names="rank").rename(columns={by: "ranked_value"})
     table = table.merge(places[[*CELL, *places.columns.difference(table.columns, sort=False)]], how="left", on=CELL)
     tests = backtest.compare(benchmark, options.seed)
@@ -61,10 +61,11 @@ def summarise(
         # The ranking starts late, and what is shown beside its verdict must cover the same dates.
         for row, cell in enumerate(cells_of(table)):
             if table.at[row, "ranked"]:
-                record = track_record(backtest.returns(*cell).loc[ranking.attrs["first_date"] :], backtest)
+                tracked = benchmark_returns(backtest, cell[1]) if by == "tracking_error" else None
+                record = track_record(backtest.returns(*cell).loc[ranking.attrs["first_date"] :], backtest, tracked)
                 table.loc[row, list(record)] = list(record.values())
     table["tied_with_best"] = table["tied_with_best"].eq(True)
-    table["against_benchmark"] = table["against_benchmark"].fillna("")
+    table["against_benchmark"] = table["against_benchmark"].fillna("") if "against_benchmark" in table else ""
     table.attrs = {}
     return table, dict(ranking.attrs)
 

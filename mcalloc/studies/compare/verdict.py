@@ -9,7 +9,7 @@ from mcalloc.studies.backtesting.selection import BEST
 from mcalloc.studies.compare.labels import date_name
 from mcalloc.studies.words import in_words
 
-MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility"}
+MEASURES = {"sharpe": "Sharpe ratio", "volatility": "volatility", "tracking_error": "tracking error"}
 LEVEL = 0.95
 
 
@@ -66,6 +66,9 @@ def verdict(table: pd.DataFrame, by: str, benchmark: str, ranking: dict[str, Any
         certainty = (
             f"At {LEVEL:.0%} confidence, on the record {since}, the best is one of {len(tied)} that are tied{beaten}"
         )
+    if by == "tracking_error":
+        certainty += f" Tracking error is against {benchmark}."
+        return Verdict(recommendation, certainty, caveats, ranking["too_short"])
     if best["against_benchmark"] == "worse":
         recommendation += f" But {benchmark} is clearly better than {best['label']}."
     elif benchmark not in set(table["strategy"]) and best[f"{by}_diff"] * (1 if by == "sharpe" else -1) < 0:
