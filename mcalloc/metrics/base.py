@@ -104,10 +104,18 @@ class Function(AbstractDecisionMetric):
             return "scenarios" in getattr(getattr(self.function, "__code__", None), "co_names", ())
 
     def of(self, decision: Decision, truth: Moments, reference: None) -> tuple[Array, Array]:
-        value = self.function(decision, truth)
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        try:
+            value = self.function(decision, truth)
+        except (TypeError, AttributeError) as error:
+            if "Decision'" not in str(error):
+                raise
+            raise InputError(
+                f"the metric {name} is called with (decision, truth), and a decision has .weights, .moments and "
+                f".status: {error}"
+            ) from error
         shape = () if isinstance(value, int | float) else getattr(value, "shape", None)
         if shape != ():
-            name = getattr(self.function, "__name__", type(self.function).__name__)
             given = type(value).__name__ if shape is None else f"shape {shape}"
             raise InputError(f"the metric {name} must give one number, not {given}: use a metric for each number")
         return jnp.asarray(value, truth.mean.dtype), decision.status

@@ -159,7 +159,7 @@ def test_a_moving_truth_is_that_of_the_next_row():
             return 1.0
 
         def step(self, key, variance):
-            return variance + 1, jnp.sqrt(variance) * jax.random.normal(key, (2,))
+            return variance + 1, self.truth(variance)[0] + jnp.sqrt(variance) * jax.random.normal(key, (2,))
 
         def truth(self, variance):
             return jnp.array([1.0, 0.0]), variance * jnp.eye(2)
@@ -310,3 +310,9 @@ def test_a_promise_that_the_truth_stands_still_is_checked():
 def test_a_metric_with_other_arguments_is_shown_the_right_ones(metric, takes):
     with pytest.raises(mc.InputError, match=rf"'own' takes \({takes}\), but is called with \(decision, truth\)"):
         mc.simulate(mc.GaussianMarket.equicorrelated(3), mc.Strategy(mc.EqualWeight()), 20, {"own": metric})
+
+
+@pytest.mark.parametrize("metric", [lambda w, truth: w @ truth.mean, lambda w, truth: w.max()])
+def test_a_metric_that_takes_the_decision_for_weights_is_told_so(metric):
+    with pytest.raises(mc.InputError, match=r"a decision has \.weights"):
+        mc.simulate(MARKET, PLAIN, 20, {"own": metric}, 10)
