@@ -78,6 +78,21 @@ def posterior_market(niw: NIW) -> Market:
     return Market(expected_moments(niw), draw)
 
 
+def regime_market(mean: Array, volatilities: Array, correlation: Array, switch: float) -> Market:
+    """Two rows of volatilities, swapped with chance `switch` each period. The truth is that of the next row."""
+    root, covs = np.linalg.cholesky(correlation), outer(volatilities) * correlation
+
+    def draw(rng: Generator, batch: Shape, n_obs: int) -> tuple[Array, Moments]:
+        flips = rng.random((*batch, n_obs + 1)) < np.r_[0.5, np.full(n_obs, switch)]
+        regimes = flips.cumsum(axis=-1) & 1
+        rows = _correlated_normals(rng, batch, n_obs, root)
+        rows *= volatilities.take(regimes[..., :-1], axis=0)
+        rows += mean
+        return rows, Moments(mean, covs[regimes[..., -1]])
+
+    return Market(Moments(mean, covs.mean(axis=0)), draw)
+
+
 def garch_variances(errors: Array, omega: Array, alpha: Array, beta: Array, first: Array) -> Array:
     """GARCH(1, 1) variances `(T + 1, N)`: one for each row of `errors`, and one for the next."""
     variances = [first]

@@ -152,6 +152,22 @@ def _long_only_at_risk(mean: Array, cov: Array, volatility: float, risk_aversion
     raise RuntimeError("no long-only portfolio has so little risk")
 
 
+def capped_min_variance(cov: Array, holdings: Array, max_turnover: float) -> Array:
+    """Long only, by DAQP over purchases and sales. Their Hessian is singular, so it takes proximal steps."""
+    import daqp
+
+    n, cov = len(cov), cov / diagonal(cov).mean()
+    hessian, slope, sums = np.block([[cov, -cov], [-cov, cov]]), cov @ holdings, np.eye(2).repeat(n, axis=1)
+    upper = np.r_[np.ones(n), holdings, max_turnover, 0]
+    sense = np.zeros(2 * n + 2, dtype=np.intc)
+    sense[-1] = DAQP_EQUALITY
+    limits = np.array([sums[0] + sums[1], sums[0] - sums[1]]), upper, np.zeros(2 * n + 2), sense
+    trades, _, flag, _ = daqp.solve(hessian, np.r_[slope, -slope], *limits, eps_prox=1e-4, primal_tol=1e-10)
+    if flag != 1:
+        raise RuntimeError(f"DAQP stopped with exit flag {flag}")
+    return holdings + trades[:n] - trades[n:]
+
+
 def _solve_bounded(cov: Array, linear: Array, bounds: tuple[float, float]) -> Array:
     """Minimise w'Σw/2 + linear'w over fully invested weights within the bounds, one DAQP call a problem."""
     import daqp

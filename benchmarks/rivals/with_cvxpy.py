@@ -1,4 +1,4 @@
-"""A benchmark-relative mandate as a user would backtest it with cvxpy: one problem for each date."""
+"""Mandates as a user would run them with cvxpy: one problem for each date."""
 
 from collections.abc import Sequence
 
@@ -45,3 +45,12 @@ def mandate(
         cp.Problem(cp.Minimize(objective), limits).solve(solver)
         decided.append(np.asarray(weights.value))
     return np.array(decided)
+
+
+def capped_min_variance(cov: Array, holdings: Array, max_turnover: float) -> Array:
+    """Long only."""
+    weights = cp.Variable(len(cov), nonneg=True)
+    risk = cp.quad_form(weights, cov * len(cov) ** 2 / np.trace(cov), assume_PSD=True)
+    limits = [cp.sum(weights) == 1, cp.norm1(weights - holdings) <= max_turnover]
+    cp.Problem(cp.Minimize(risk), limits).solve("CLARABEL")
+    return np.asarray(weights.value)

@@ -1,11 +1,12 @@
 """Batched NumPy that draws each sample's mean and scatter directly (Bartlett), and never its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from benchmarks.reference.allocation import resampled_draws
 from benchmarks.reference.bayes import NIW, bartlett_factor, bayes, gram
-from benchmarks.reference.core import Array, Moments, Sample, chunks
+from benchmarks.reference.core import Array, Moments, Rule, Sample, chunks
 from benchmarks.reference.rules import certainty_equivalent, mean_variance
 from benchmarks.reference.studies import Average
 
@@ -33,3 +34,10 @@ def opportunity_cost(
                 weights = mean_variance(*estimate, risk_aversion)
                 costs[row, column, index] = best - certainty_equivalent(weights, truth, risk_aversion)
     return Average(costs.mean(axis=-1), costs.std(axis=-1, ddof=1) / np.sqrt(n_reps))
+
+
+def simulate(truth: Moments, rule: Rule, metric: Callable[[Array], Array], n_obs: int, n_reps: int) -> Average:
+    """The average `metric` of a rule's weights on the sample moments of a Gaussian market."""
+    rng, batches = np.random.default_rng(0), chunks(n_reps, truth.cov.size, batched=True)
+    values = np.hstack([metric(resampled_draws(*truth, n_obs, rule, count, rng)) for _, (count,) in batches])
+    return Average(values.mean(axis=-1), values.std(axis=-1, ddof=1) / np.sqrt(n_reps))

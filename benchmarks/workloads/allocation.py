@@ -128,7 +128,7 @@ def _sizes(window: int, n_rows: int) -> dict[str, tuple[Panel, int, int]]:
     return {"N=8": (_SMALL, 60, 2_000), "48 industries": (_INDUSTRIES, 120, 540), "430 stocks": many}
 
 
-_SMALL, _INDUSTRIES = partial(synthetic, 2_060, 8), inputs.industries
+_SMALL, _INDUSTRIES, _WIDE = partial(synthetic, 2_060, 8), inputs.industries, partial(synthetic, 704, 470)
 _CVAR, _HIERARCHICAL, _SPECTRAL = {"HiGHS loop": (3, 10)}, {"SciPy loop": (3, 10)}, {"NumPy": (3, 8)}
 
 ROWS = [
@@ -147,6 +147,7 @@ ROWS = [
     ),
     Row("Resampled minimum variance, N=8", partial(resampled, _SMALL, 60, 500, "minimum variance")),
     Row("Resampled minimum variance, 48 industries", partial(resampled, _INDUSTRIES, 120, 50, "minimum variance")),
+    Row("Resampled minimum variance, N=470, 3 dates", partial(resampled, _WIDE, 701, 1, "minimum variance", 31)),
     Row("Resampled long-only, 48 industries", partial(resampled, _INDUSTRIES, 120, 20, "long-only")),
     *(
         Row(
@@ -156,6 +157,7 @@ ROWS = [
         )
         for name in ("quadratic inverse", "factor model")
     ),
+    Row("Observed factors, N=8", partial(observed_factors, _SMALL, 60, 2_000)),
     Row("Observed factors, 48 industries", partial(observed_factors, _INDUSTRIES, 120, 540)),
     Row("Observed factors, 430 stocks, window 200", partial(observed_factors, partial(_stocks, 1_200), 200, 500)),
 ]

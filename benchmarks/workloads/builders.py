@@ -32,6 +32,10 @@ def averaged(average: reference.Average) -> Answer:
     return Answer(np.ravel(average.mean), np.ravel(average.std_error))
 
 
+def tabled(table: pd.DataFrame, column: str = "value") -> Answer:
+    return Answer(table[column].to_numpy(), table["std_error"].to_numpy())
+
+
 def simulation(
     ours: Callable[[], pd.DataFrame], column: str, theirs: Callable[..., Any], n_reps: int, floats_per_rep: int
 ) -> Workload:
@@ -40,7 +44,7 @@ def simulation(
     for name, batched in NUMPY_FORMS.items():
         count = int(np.clip(_REFERENCE_ROWS[batched] // floats_per_rep, 100, n_reps if batched else 1000))
         rivals[name] = Contender(partial(theirs, n_reps=count, batched=batched), averaged, count / n_reps)
-    return Workload(Contender(ours, lambda t: Answer(t[column].to_numpy(), t["std_error"].to_numpy())), rivals, n_reps)
+    return Workload(Contender(ours, partial(tabled, column=column)), rivals, n_reps)
 
 
 def costs(market: Pair, strategies: Sequence[Pair], sizes: list[int], n_reps: int) -> Workload:

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 import mcalloc as mc
-from benchmarks.harness.workload import Answer, Contender, Row, Workload
+from benchmarks.harness.workload import Contender, Row, Workload
 from benchmarks.reference.grids import shrunk_min_variance
-from benchmarks.workloads.builders import averaged
+from benchmarks.workloads.builders import averaged, tabled
 
 
 def shrinkage_grid(n_assets: int, n_points: int, n_reps: int) -> Workload:
@@ -15,7 +15,7 @@ def shrinkage_grid(n_assets: int, n_points: int, n_reps: int) -> Workload:
     strategies = mc.grid(lambda a: mc.Strategy(mc.MinVariance(), mc.LedoitWolf(a)), a=intensities)
     ours = Contender(
         lambda: mc.simulate(market, strategies, 120, {"variance": mc.metrics.true_variance}, n_reps).summary(),
-        lambda table: Answer(table["value"].to_numpy(), table["std_error"].to_numpy()),
+        tabled,
     )
     theirs = Contender(partial(shrunk_min_variance, market.cov, intensities, 120, n_reps), averaged)
     return Workload(ours, {"NumPy batched": theirs}, n_reps)

@@ -1,5 +1,6 @@
 """Simulated backtests, and fitting GARCH."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,19 +19,28 @@ _COST_BPS = 10
 _GARCH = {"alpha": 0.08, "beta": 0.89, "a": 0.03, "b": 0.94, "dof": 10.0}
 
 
-def _market(n_assets: int, *, moving: bool) -> Pair:
-    volatilities = (0.008, 0.02) if moving else (0.04, 0.08)
-    mean, cov = reference_markets.equicorrelated(n_assets, 0.5, volatilities, 4.0)
-    if moving:
-        return Pair(mc.GarchMarket(mean, cov, **_GARCH), reference_markets.garch_market(mean, cov, **_GARCH))  # type: ignore[arg-type]
+def _gaussian(n_assets: int) -> Pair:
+    mean, cov = reference_markets.equicorrelated(n_assets, 0.5, (0.04, 0.08), 4.0)
     return Pair(mc.GaussianMarket(mean, cov), reference_markets.gaussian_market(mean, cov))
 
 
+def garch(n_assets: int) -> Pair:
+    mean, cov = reference_markets.equicorrelated(n_assets, 0.5, (0.008, 0.02), 4.0)
+    return Pair(mc.GarchMarket(mean, cov, **_GARCH), reference_markets.garch_market(mean, cov, **_GARCH))  # type: ignore[arg-type]
+
+
 def histories(
-    rule: str, n_assets: int, window: int, n_periods: int, n_paths: int, their_paths: int, *, moving: bool = False
+    rule: str,
+    n_assets: int,
+    window: int,
+    n_periods: int,
+    n_paths: int,
+    their_paths: int,
+    *,
+    kind: Callable[[int], Pair] = _gaussian,
 ) -> Workload:
     """With Ledoit-Wolf, costs and the summary. The reference does only `their_paths`."""
-    market, method = _market(n_assets, moving=moving), strategy(rule, "Ledoit-Wolf")
+    market, method = kind(n_assets), strategy(rule, "Ledoit-Wolf")
 
     def ours() -> pd.DataFrame:
         return mc.simulate_backtest(market.ours, method.ours, window, n_periods, n_paths, cost_bps=_COST_BPS).summary()
@@ -47,7 +57,7 @@ def histories(
 
 def garch_fits(n_periods: int, n_series: int, their_series: int) -> Workload:
     """In percent, which `arch` needs. It does only `their_series`."""
-    rows, _ = _market(n_series, moving=True).theirs.draw(np.random.default_rng(0), (), n_periods)
+    rows, _ = garch(n_series).theirs.draw(np.random.default_rng(0), (), n_periods)
     errors = 100 * (rows - rows.mean(axis=0))
     workload = Workload(Contender(lambda: engine.call(fit_garch, errors).log_likelihood), {}, n_series)
     share = their_series / n_series
@@ -71,7 +81,7 @@ ROWS = [
     ),
     Row(
         "Simulated backtests on GARCH: 1,000 paths of 504 days, 10 assets",
-        partial(histories, "minimum variance", 10, 126, 504, 1000, 200, moving=True),
+        partial(histories, "minimum variance", 10, 126, 504, 1000, 200, kind=garch),
     ),
     Row("GARCH fits: 10 series of 500 days", partial(garch_fits, 500, 10, 10), {"arch": (2, 10)}),
     Row("GARCH fits: 48 series of 1,500 days", partial(garch_fits, 1500, 48, 48), {"arch": (10, 10)}),

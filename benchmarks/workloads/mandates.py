@@ -20,11 +20,11 @@ _CVXPY_DATES = 8
 _CVXPY = ("cvxpy Clarabel", "cvxpy OSQP")
 
 
-def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Workload:
-    returns = inputs.industries().iloc[:n_periods, :n_assets]
+def risk_rules(n_assets: int, equal_weight_volatility: float) -> dict[str, tuple[Any, Any, Any]]:
+    """mcalloc's rule, the reference's, and skfolio's settings if it has one."""
     # A little over 1/N's volatility, which the long-only rule can always get under.
-    volatility, budgets = 1.1 * returns.mean(axis=1).std(), np.linspace(1, 3, n_assets)
-    cases: dict[str, tuple[Any, Any, Any]] = {
+    volatility, budgets = 1.1 * equal_weight_volatility, np.linspace(1, 3, n_assets)
+    return {
         "risk budgets": (
             mc.EqualRiskContribution(budgets),
             partial(rules.equal_risk_contribution, budgets=budgets),
@@ -48,11 +48,16 @@ def risk_rule(name: str, n_assets: int = 48, n_periods: int | None = None) -> Wo
             None,
         ),
     }
-    ours, theirs, peer = cases[name]
+
+
+def risk_rule(name: str, n_assets: int = 48) -> Workload:
+    large = n_assets > 48
+    returns = inputs.synthetic(WINDOW + 53, n_assets) if large else inputs.industries().iloc[:, :n_assets]
+    ours, theirs, peer = risk_rules(n_assets, returns.mean(axis=1).std())[name]
     estimator = inputs.ESTIMATORS["Ledoit-Wolf"]
     strategy = Pair(mc.Strategy(ours, estimator.ours), rules.Strategy(theirs, estimator.theirs))
-    workload = rolling(returns, [strategy], [WINDOW])
-    if peer is None:
+    workload = rolling(returns, [strategy], [WINDOW], 3 if large else None)
+    if peer is None or large:
         return workload
 
     def skfolio(_: Any) -> Contender:
@@ -109,8 +114,8 @@ _RULES = [
 ]
 
 ROWS = [
-    *(Row(f"Rule: {name}, backtest, N=48", partial(risk_rule, name)) for name in _RULES),
-    *(Row(f"Rule: {name}, backtest, N=10", partial(risk_rule, name, 10)) for name in _RULES if "long-only" in name),
+    *(Row(f"Rule: {name}, backtest, N={n}", partial(risk_rule, name, n)) for n in (48, 10, 470) for name in _RULES),
     Row("Mandate: 452 stocks, monthly, ten years", mandate, dict.fromkeys(_CVXPY, (20, 20))),
     Row("Mandate: 100 stocks, monthly, ten years", partial(mandate, 100), dict.fromkeys(_CVXPY, (5, 20))),
+    Row("Mandate: 23 stocks, monthly, ten years", partial(mandate, 23), {}),
 ]

@@ -131,10 +131,11 @@ def weight_intervals(rule: str) -> Workload:
     return Workload(ours, {"NumPy batched": Contender(theirs, answer)}, count)
 
 
-def student_t() -> Workload:
-    returns = 100 * inputs.industries().iloc[:, :10]
-    returns.iloc[:200, 8:] = returns.iloc[:400, 5] = np.nan
-    prior, answer = inputs.prior_for(inputs.gaussian(10)), partial(draws_answer, inefficiency=5)
+def student_t(size: tuple[int, int] | None = None) -> Workload:
+    returns = 100 * (synthetic(*size) if size else inputs.industries().iloc[:, :10])
+    t, n = returns.shape
+    returns.iloc[: 10 * t // 33, 4 * n // 5 :] = returns.iloc[: 20 * t // 33, n // 2] = np.nan
+    prior, answer = inputs.prior_for(inputs.gaussian(n)), partial(draws_answer, inefficiency=5)
     theirs = partial(reference_bayes.student_t_gibbs, returns.to_numpy(), prior.theirs, 6, 400, 100, 4)
     rivals = {
         name: Contender(partial(theirs, batched=form), lambda d: answer((d[0], 1.5 * d[1])))
@@ -208,6 +209,10 @@ ROWS = [
     Row("Study: weight intervals, N=12", partial(weight_intervals, "mean-variance")),
     Row("Study: long-only weight intervals, N=12", partial(weight_intervals, "long-only")),
     Row("Study: Student-t Gibbs with gaps, 660 × 10", student_t),
+    *(
+        Row(f"Study: Student-t Gibbs with gaps, {t:,} × {n}", partial(student_t, (t, n)))
+        for t, n in ((97, 3), (5_903, 11))
+    ),
     *(Row(f"Size: opportunity cost, N={n}", partial(cost_by_size, n, n_reps)) for n, n_reps in _SIZES.items()),
     *(
         Row(

@@ -78,6 +78,11 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
             command("compare", ragged, "--rebalance", "monthly"),
             True,
         )
+    for t, n in ((131, 7), (523, 37), (523, 370)):
+        returns, *mandate = _mandate_files(Path(scratch, str(n)), t, n)
+        yield f"`mcalloc compare` with a mandate, {t} weeks × {n}", command("compare", returns, *mandate), True
+        if n < 100:
+            yield f"`mcalloc compare --simulate`, {t} weeks × {n}", command("compare", returns, "--simulate"), True
     yield (
         "Imports and set-up for the rows below",
         program("mc.backtest, mc.opportunity_cost, inputs.industries()"),
@@ -101,6 +106,19 @@ def _processes(scratch: str) -> Iterator[tuple[str, list[str], bool]]:
         program("mc.backtest(inputs.stocks(), shrunk, 252).summary()"),
         True,
     )
+
+
+def _mandate_files(folder: Path, n_weeks: int, n_assets: int) -> list[str]:
+    """Writes returns, dated forecasts and an index. Gives the first file, and the flags of a mandate on them."""
+    folder.mkdir()
+    weeks = pd.date_range("2005", periods=n_weeks, freq="W-FRI", name="date")
+    returns = 2 * inputs.synthetic(n_weeks, n_assets).set_axis(weeks).rename(columns="S{}".format)
+    returns.to_csv(history := folder / "returns.csv")
+    (0.1 * returns.rolling(52, min_periods=1).mean()).to_csv(forecasts := folder / "forecasts.csv")
+    pd.Series(1 / n_assets, returns.columns.rename("asset"), name="weight").to_csv(index := folder / "index.csv")
+    limits = "--long-only --active-bounds -0.02 0.02 --max-turnover 0.2 --cost-bps 10 --rebalance monthly --windows 52"
+    files = ["--forecasts", str(forecasts), "--benchmark", str(index), "--holdings", str(index)]
+    return [str(history), *files, *limits.split(), "--strategies", "mean-variance+forecast+ledoit-wolf"]
 
 
 def _scaling(figures: dict[str, Any], out: Path) -> Iterator[str]:
