@@ -7,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 from mcalloc.core.arrays import SMALL, Integer, Returns, Vector
 from mcalloc.core.batching import sample_by_sample
 from mcalloc.core.component import Component, entry_point, is_built_in
+from mcalloc.core.requirements import methods_in
 from mcalloc.core.settings import require_kind
 from mcalloc.estimators.base import AbstractEstimator, as_returns, as_sample
 from mcalloc.estimators.moments import Moments, Position
@@ -56,6 +57,12 @@ class Strategy(Component):
     def decide(self, sample: Sample, position: Position | None = None) -> Decision:
         moments = self.estimator.checked_estimate(sample).at(position)
         return Decision(*self.rule.checked_allocate(moments), moments)
+
+    @property
+    def separable(self) -> bool:
+        """Whether its rule is slow to compile, and so is worth a kernel of its own that serves every estimator."""
+        rules = methods_in(self.rule)
+        return all(is_built_in(type(rule)) for rule in rules) and any(getattr(rule, "iterates", 0) for rule in rules)
 
     def canonical(self, n_assets: int) -> "Strategy":
         return Strategy(self.rule.canonical(n_assets), self.estimator.canonical(n_assets))

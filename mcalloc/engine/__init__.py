@@ -1,6 +1,6 @@
 """Runs one traceable trial over many items, on every core or device. It knows no finance."""
 
-from mcalloc.engine.jobs import Job, Task, collect, compiling
+from mcalloc.engine.jobs import Job, Stage, Task, collect, compiling
 from mcalloc.engine.kernels import call, tracing_once
 from mcalloc.engine.limits import require_memory
 from mcalloc.engine.settings import configure, current_settings
@@ -11,6 +11,7 @@ __all__ = [
     "UNUSED",
     "Job",
     "Progress",
+    "Stage",
     "Tally",
     "Task",
     "call",

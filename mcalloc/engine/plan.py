@@ -87,10 +87,12 @@ class Plan:
 
     def place(self, array: np.ndarray, spec: PartitionSpec) -> Any:
         """Every process holds the whole array, and gives its own devices their parts."""
-        if self.devices == 1:
-            # Small arrays are quicker to pass with each call than to place first.
-            return jax.device_put(array) if spec == SHARED and array.size > 2**17 else array
-        return jax.make_array_from_callback(array.shape, NamedSharding(_mesh(), spec), lambda index: array[index])
+        if self.devices == 1 and (array.size <= 2**17 or spec is SPLIT):
+            return array  # quicker to pass with each call than to place first
+        with jax.enable_x64(True):
+            if self.devices == 1:
+                return jax.device_put(array)
+            return jax.make_array_from_callback(array.shape, NamedSharding(_mesh(), spec), lambda index: array[index])
 
 
 def _power_of_two(at_most: int) -> int:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import equinox as eqx
-from jaxtyping import PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcalloc.core.arrays import Integer, Matrix, Returns, Scalar, Vector
 from mcalloc.core.rng import Rng
@@ -116,3 +117,23 @@ class Moments(eqx.Module):
     def certainty_equivalent(self, weights: Vector, risk_aversion: Scalar | float) -> Scalar:
         """w'μ − γ/2 w'Σw."""
         return weights @ self.mean - risk_aversion / 2 * self.variance_of(weights)
+
+
+class PlainMoments(NamedTuple):
+    """Any estimator's answer in one structure, so that a rule compiles once for all of them."""
+
+    vectors: Float[Array, "2 assets"]  # the mean, and the covariance's floor
+    cov: Matrix
+    scalars: Float[Array, "3"]  # the count, the status, and whether the covariance is deficient
+
+    @classmethod
+    def of(cls, moments: Moments) -> "PlainMoments":
+        """Few arrays, since each one that is stored costs two more loops to compile."""
+        dense = moments.covariance.dense()
+        scalars = jnp.array([moments.count, moments.status, dense.deficient], moments.mean.dtype)
+        return cls(jnp.stack([moments.mean, dense.floor]), dense.matrix, scalars)
+
+    def moments(self, ones: Vector, source: RowSource | None, rng: Rng) -> Moments:
+        (mean, floor), (count, status, deficient) = self.vectors, self.scalars
+        covariance = Dense(self.cov, ones, deficient > 0, floor)
+        return Moments(mean, covariance, {}, status.astype(jnp.int32), Context(count, source, rng))

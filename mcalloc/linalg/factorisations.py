@@ -1,7 +1,7 @@
 """Solves and factorisations of symmetric matrices.
 
 Small matrices are eliminated elementwise, which batches well on every device. Larger ones go to
-LAPACK. Each function brings its own derivative, so the loops inside are never differentiated.
+the sweep or to LAPACK. Each function brings its own derivative, so the loops inside are never differentiated.
 """
 
 from collections.abc import Callable
@@ -24,13 +24,14 @@ from mcalloc.core.arrays import (
     repeat,
     with_entry,
 )
+from mcalloc.linalg import sweep
 
 Stacked = Float[Array, "count assets"]
 
 
-def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+def one_at_a_time(function: Callable[..., Any], on_cpu: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """Make `vmap` of a LAPACK call a loop on the CPU, where two batched calls can deadlock the thread pool."""
-    looped = jax.custom_batching.sequential_vmap(function)
+    looped = jax.custom_batching.sequential_vmap(on_cpu or function)
     return lambda *operands: lax.platform_dependent(*operands, cpu=looped, default=function)
 
 
@@ -43,7 +44,10 @@ def solve(matrix: Matrix, vectors: Array) -> Array:
 @jax.custom_jvp
 def solve_with_pivots(matrix: Matrix, vectors: Stacked) -> tuple[Stacked, Vector]:
     """`solve`, and the pivots, whose product is the determinant. The pivots carry no gradient."""
-    solution, pivots = (_eliminate if len(matrix) <= SMALL else _lapack_solve)(matrix, vectors)
+    # In float32, the sweep's products of small pivots could underflow.
+    sweeps = len(matrix) <= sweep.MOST_ASSETS and len(vectors) <= sweep.MOST_VECTORS and matrix.dtype == jnp.float64
+    method = _eliminate if len(matrix) <= SMALL else one_at_a_time(_lapack_solve, sweep.swept if sweeps else None)
+    solution, pivots = method(matrix, vectors)
     # A singular matrix often factorises into finite nonsense, so a finite answer proves nothing.
     definite = jnp.all(pivots > negligible(matrix.dtype) * jnp.abs(diagonal(matrix)))
     return jnp.where(definite, solution, jnp.nan), pivots
@@ -78,7 +82,6 @@ def _potrf(matrix: Matrix) -> Matrix:
     return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
 
-@one_at_a_time
 def _lapack_solve(matrix: Matrix, vectors: Stacked) -> tuple[Stacked, Vector]:
     factor = _potrf(matrix)
     half = lax.linalg.triangular_solve(factor, vectors.T, left_side=True, lower=True)

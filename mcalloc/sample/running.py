@@ -26,7 +26,7 @@ from mcalloc.core.arrays import (
     with_entry,
 )
 from mcalloc.core.rng import Rng
-from mcalloc.linalg import Dense, LowRankPlusRidge
+from mcalloc.linalg import LowRankPlusRidge
 from mcalloc.sample.sample import Sample
 from mcalloc.sample.sources import Decayed, RowSource, Window
 
@@ -103,13 +103,12 @@ class RunningSums(eqx.Module):
         return jnp.any(self.peak > _TOLERATED_LOSS * scatter)
 
     def sample(self, source: RowSource, ones: Vector) -> Sample:
-        weight, count = source.counts(ones.dtype)
+        weight, _ = source.counts(ones.dtype)
         shift, inverse = computed_once((self.sums / weight, 1 / weight))
         cov = self.products * inverse - outer(shift, shift)
         mean = computed_once((self.centre + shift) * ones)
         fourth = self.higher and self.higher.central(shift, self.products, weight)
-        # Weighted rows can be worth fewer observations than there are assets, however many they are.
-        return Sample(count, mean, Dense.of(cov, ones, count <= ones.sum()), source, norm_to_the_fourth=fourth)
+        return Sample.of(source, ones, mean, cov, fourth)
 
 
 class RunningGram(eqx.Module):

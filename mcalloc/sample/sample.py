@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from mcalloc.core.arrays import Matrix, Returns, Scalar, Vector, row_sums
 from mcalloc.core.rng import Rng
 from mcalloc.errors import InputError
-from mcalloc.linalg import CovarianceForm
+from mcalloc.linalg import CovarianceForm, Dense
 from mcalloc.sample.sources import Rows, RowSource
 from mcalloc.sample.universe import Subset, Universe
 
@@ -38,6 +38,12 @@ class Sample(eqx.Module):
     # How many assets are listed, where some are not and a block needs that number as a shape.
     n_listed: int | None = eqx.field(static=True, default=None)
     norm_to_the_fourth: Scalar | None = None  # where the sums that made the sample give it for nothing
+
+    @classmethod
+    def of(cls, source: RowSource, ones: Vector, mean: Vector, cov: Matrix, fourth: Scalar | None) -> "Sample":
+        _, count = source.counts(ones.dtype)
+        # Weighted rows can be worth fewer observations than there are assets, however many they are.
+        return cls(count, mean, Dense.of(cov, ones, count <= ones.sum()), source, norm_to_the_fourth=fourth)
 
     @property
     def cov(self) -> Matrix:

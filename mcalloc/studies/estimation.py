@@ -18,6 +18,7 @@ from mcalloc.core.requirements import Requirements, methods_in, requirements_of
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import mean_and_cov, require_kind
 from mcalloc.core.status import Status, fail_if, first_failure
+from mcalloc.core.words import named
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.moments import Moments
@@ -29,7 +30,7 @@ from mcalloc.sample.plan import SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
 from mcalloc.studies import charts
 from mcalloc.studies.arguments import rng_from
-from mcalloc.studies.backtesting.coverage import left_out_notes, named
+from mcalloc.studies.backtesting.coverage import left_out_notes
 from mcalloc.studies.backtesting.dated import at_end
 from mcalloc.studies.backtesting.eligibility import Barred, Records, allowance
 from mcalloc.studies.backtesting.panel import padded_length

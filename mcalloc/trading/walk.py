@@ -13,13 +13,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mcalloc.core.arrays import Integer, Mask, Parameter, Scalar, Vector, choose, entry, repeat, scan_first
+from mcalloc.core.arrays import Integer, Mask, Matrix, Parameter, Scalar, Vector, choose, entry, repeat, scan_first
 from mcalloc.core.rng import Rng
 from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.exponential import Exponential
-from mcalloc.estimators.moments import Context, Moments, Position
-from mcalloc.linalg import Dense
+from mcalloc.estimators.moments import Moments, PlainMoments, Position
 from mcalloc.rules.base import AbstractRule
 from mcalloc.sample import Rows, Sample, Window, sample_of
 from mcalloc.sample.plan import Form, SamplePlan
@@ -39,13 +38,12 @@ class Decisions(NamedTuple):
     status: Any
 
 
-class Estimate(NamedTuple):
-    """Any estimator's answer in one structure, so that a rule compiles once for all of them."""
+class Summary(NamedTuple):
+    """What every estimator needs of a window's sums, so that they compile once and are shared."""
 
     mean: Vector
-    covariance: Dense
-    n_obs: Scalar
-    status: Integer
+    cov: Matrix
+    norm_to_the_fourth: Scalar | None
 
 
 class Book(NamedTuple):
@@ -88,41 +86,49 @@ class Walk(eqx.Module):
         trades = jnp.zeros(len(blank), bool).at[periods].set(True, mode="drop")
         return decisions, Accounts(*ledger.accounts(targets, trades, schedule.stops[0] + lag, end)[0].T)
 
-    def decisions(self, strategy: Strategy, schedule: Schedule, book: Book) -> tuple[Decisions, Book]:
-        """Both stages in one pass, which stores no covariance."""
-
-        def step(k: Integer, state: Any) -> Any:
-            sums, moments = self._estimate(strategy.estimator, schedule, k, state[0])
-            book, decision = self._allocate(strategy.rule, schedule, k, state[1], moments)
-            return (sums, book), decision
-
-        (_, book), decisions = self._along(schedule, step, (self._blank_sums(schedule), book))
-        return decisions, book
-
-    def estimates(self, estimator: AbstractEstimator, schedule: Schedule) -> Estimate:
-        """The first stage: an estimate for each decision."""
+    def summaries(self, _: None, schedule: Schedule) -> Summary:
+        """The first stage: the sample moments for each decision."""
 
         def step(k: Integer, sums: Any) -> Any:
-            sums, moments = self._estimate(estimator, schedule, k, sums)
-            return sums, Estimate(moments.mean, moments.covariance.dense(), moments.count, jnp.int32(moments.status))
+            sums, sample = self._sample(schedule, k, sums, None)
+            return sums, Summary(sample.mean, sample.cov, sample.norm_to_the_fourth)
 
         return self._along(schedule, step, self._blank_sums(schedule))[1]
 
-    def allocations(
-        self, rule: AbstractRule, schedule: Schedule, book: Book, estimates: Estimate
+    def decisions(
+        self, strategy: Strategy, schedule: Schedule, book: Book, summaries: Summary | None = None
     ) -> tuple[Decisions, Book]:
-        """The second stage: a decision for each estimate, each from the position that the last one left."""
+        """The later stages in one pass, which stores no estimate. Without `summaries`, all three."""
+
+        def step(k: Integer, state: Any) -> Any:
+            sums, moments = self._estimate(strategy.estimator, schedule, k, state[0], summaries)
+            book, decision = self._allocate(strategy.rule, schedule, k, state[1], moments)
+            return (sums, book), decision
+
+        (_, book), decisions = self._along(schedule, step, (None if summaries else self._blank_sums(schedule), book))
+        return decisions, book
+
+    def estimates(self, estimator: AbstractEstimator, schedule: Schedule, summaries: Summary | None = None) -> PlainMoments:
+        """The second stage: an estimate for each decision."""
+
+        def step(k: Integer, sums: Any) -> Any:
+            sums, moments = self._estimate(estimator, schedule, k, sums, summaries)
+            return sums, PlainMoments.of(moments)
+
+        return self._along(schedule, step, None if summaries else self._blank_sums(schedule))[1]
+
+    def allocations(
+        self, rule: AbstractRule, schedule: Schedule, book: Book, estimates: PlainMoments
+    ) -> tuple[Decisions, Book]:
+        """The third stage: a decision for each estimate, each from the position that the last one left."""
 
         def step(k: Integer, book: Book) -> tuple[Book, Decisions]:
-            moments = self._moments(schedule, k, jax.tree.map(lambda stack: entry(stack, k), estimates))
+            ones = self._window(schedule, k)[1]
+            moments = _row(estimates, k).moments(ones, self._source(schedule, k), self._rng(schedule, k))
             return self._allocate(rule, schedule, k, book, moments)
 
         book, decisions = self._along(schedule, step, book)
         return decisions, book
-
-    def _moments(self, schedule: Schedule, k: Integer, estimate: Estimate) -> Moments:
-        context = Context(estimate.n_obs, self._source(schedule, k), self._rng(schedule, k))
-        return Moments(estimate.mean, estimate.covariance, {}, estimate.status, context)
 
     def _along(self, schedule: Schedule, step: Callable[[Integer, Any], Any], state: Any) -> Any:
         return scan_first(self.n_steps, step, state, len(schedule.stops))
@@ -162,10 +168,15 @@ class Walk(eqx.Module):
         sums = lax.cond(~slides | sums.lost_precision(source), lambda: self._fresh_sums(source, ones), lambda: sums)
         return sums, sums.sample(source, ones)
 
-    def _estimate(self, estimator: Any, schedule: Schedule, k: Integer, sums: Any) -> tuple[Any, Moments]:
+    def _estimate(
+        self, estimator: Any, schedule: Schedule, k: Integer, sums: Any, summaries: Summary | None
+    ) -> tuple[Any, Moments]:
         estimator = at_decision(estimator, schedule, k)
-        weighted = type(estimator) is Exponential and self.plan.form == Form.SUMS
-        sums, sample = self._sample(schedule, k, sums, estimator.rate if weighted else None)
+        weighted = weights_its_sums(estimator) and self.plan.form == Form.SUMS
+        if summaries is None:
+            sums, sample = self._sample(schedule, k, sums, estimator.rate if weighted else None)
+        else:
+            sample = Sample.of(*self._window(schedule, k), *_row(summaries, k))
         sample = dataclasses.replace(sample, rng=self._rng(schedule, k), n_listed=self.plan.n_listed)
         return sums, estimator.on_weighted(sample) if weighted else estimator.checked_estimate(sample)
 
@@ -198,3 +209,11 @@ class Walk(eqx.Module):
         closed &= listed | (jnp.sum(jnp.abs(book.holdings) * (closed & ~listed)) < _MOST_SUSPENDED)
         holdings = executed(book.holdings, weights, closed)
         return Book(weights, book.marginal_risk, holdings, stop + self.lag, closed & ~listed)
+
+
+def weights_its_sums(estimator: AbstractEstimator) -> bool:
+    return type(estimator) is Exponential
+
+
+def _row(stacks: Any, k: Integer) -> Any:
+    return jax.tree.map(lambda stack: entry(stack, k), stacks)

@@ -1,15 +1,14 @@
 """Running compiled strategies along their schedules, on every core.
 
 Consecutive decisions form a *run*, which slides one set of sums along and starts each optimiser from
-the last answer. Runs are independent unless the rule reads its holdings. Strategies of one structure
-differ only in their arrays, so all their runs are items of one job.
+the last answer. Runs are independent unless the rule reads its holdings, and are the items of a job.
 """
 
 import collections
 import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -23,14 +22,14 @@ from mcalloc.core.requirements import Requirements, methods_in, requirements_of
 from mcalloc.core.status import Status
 from mcalloc.errors import InputError
 from mcalloc.sample import rows_per_chunk
-from mcalloc.sample.plan import SamplePlan, plan_sample
+from mcalloc.sample.plan import Form, SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
 from mcalloc.studies.backtesting.dated import for_decisions
 from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.studies.promises import check_masks
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import ByDecision, Schedule
-from mcalloc.trading.walk import Book, Decisions, Walk
+from mcalloc.trading.walk import Book, Decisions, Walk, weights_its_sums
 
 MAX_COMPILATIONS = 200
 _JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
@@ -53,8 +52,9 @@ class Layout(NamedTuple):
     width: int  # assets, with any padding
     capacity: int  # decisions in a run
     lanes: int  # runs side by side
-    staged: bool
     holdings: bool
+    sums_apart: bool  # whether the sums have a kernel of their own, which strategies share
+    rule_apart: bool
 
 
 class _Prepared(NamedTuple):
@@ -62,7 +62,6 @@ class _Prepared(NamedTuple):
     required: Requirements
     width: int  # assets, with any padding
     is_dated: bool
-    # A rule that is slow to compile is worth a kernel of its own, which serves every estimator.
     separable: bool
 
 
@@ -76,9 +75,19 @@ class _Stretch:
     layout: Layout
     result: Decided
     book: list[Book]  # the cell's, as its stretches so far have left it
+    cell: tuple[int, int]  # tells its strategy and its schedule from others
 
 
-class _Stage(engine.Task):
+class _Batch(NamedTuple):
+    """What stretches share if their runs are items of the same kernel calls."""
+
+    layout: Layout
+    structure: Hashable
+    n_steps: int  # decisions in a run
+    strategy: int | None  # set where the strategies take turns on shared sums
+
+
+class _Step(engine.Task):
     step: Callable[..., Any] = eqx.field(static=True)
     walk: Walk
     block: Any  # without its arrays, which come with each item
@@ -107,16 +116,21 @@ def decide_all(
             rounds[turn * stretch.layout.holdings].append(stretch)
 
     batches = [_batches(rounds[turn]) for turn in sorted(rounds)]
-    if (n_kernels := len({key[:-1] for batch in batches for key in batch})) > MAX_COMPILATIONS:
+    if (n_kernels := len({(key.layout, key.structure) for batch in batches for key in batch})) > MAX_COMPILATIONS:
         raise InputError(
             f"this backtest would compile {n_kernels:,} times, and the limit is {MAX_COMPILATIONS}. A block that reads "
             "exact rows compiles for each length of window, and one without masks = True for each size of universe: "
             "use a rolling window, rebalance less often, or declare needs and masks"
         )
     for wave in itertools.chain.from_iterable(map(_waves, batches)):
-        jobs = [_job(stretches, key[-1], panel, ledger) for key, stretches in wave.items()]
-        for (key, stretches), found in zip(wave.items(), engine.collect(jobs, "backtesting", meanwhile), strict=True):
-            _store(stretches, key[-1], *found)
+        sharing = collections.defaultdict(list)
+        for key, stretches in wave.items():
+            windows = tuple((each.cell[1], each.chosen[0]) for each in stretches)
+            sharing[(key.layout[:-1], key.n_steps, windows) if key.layout.sums_apart else key].append(key)
+        jobs = [_job([wave[key] for key in keys], keys[0].n_steps, panel, ledger) for keys in sharing.values()]
+        found = engine.collect(jobs, "backtesting", meanwhile)
+        for key, each in zip(itertools.chain(*sharing.values()), found, strict=True):
+            _store(wave[key], key.n_steps, *each)
     return results
 
 
@@ -135,9 +149,7 @@ def _prepared(strategy: Strategy, panel: Panel, schedule: Schedule) -> _Prepared
         strategy = strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets)))
     else:
         width = n_assets
-    rules = methods_in(strategy.rule)
-    separable = all(is_built_in(type(rule)) for rule in rules) and any(getattr(rule, "iterates", 0) for rule in rules)
-    return _Prepared(strategy, required, width, is_dated, separable)
+    return _Prepared(strategy, required, width, is_dated, strategy.separable)
 
 
 def _stretches(
@@ -166,7 +178,7 @@ def _stretches(
     for label in np.unique(labels[n_listed > 0]):
         chosen = np.flatnonzero(labels == label)
         layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
-        yield _Stretch(cut, padded, chosen, layout, result, book)
+        yield _Stretch(cut, padded, chosen, layout, result, book, (id(strategy), id(schedule)))
 
 
 def _layout(prepared: _Prepared, plan: SamplePlan, n_rows: int, growing: bool) -> Layout:
@@ -186,11 +198,12 @@ def _layout(prepared: _Prepared, plan: SamplePlan, n_rows: int, growing: bool) -
         # Each run sums its first window afresh, so an expanding window gets few runs, however long it is.
         capacity = max(settings.block_size or capacity, n_rows // max(_MOST_RUNS, 2 * lanes) * growing)
     fits = capacity * width**2 <= _MOST_STAGED and not (plan.slots or plan.n_listed or settings.gpu_layout)
-    return Layout(plan, width, capacity, lanes, prepared.separable and fits, required.holdings)
+    # In lanes, moving matrices between kernels would cost more than summing again.
+    sums_apart = fits and width > SMALL and plan.form == Form.SUMS and not weights_its_sums(prepared.strategy.estimator)
+    return Layout(plan, width, capacity, lanes, required.holdings, sums_apart, fits and prepared.separable)
 
 
-def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
-    """By layout, structure, and the number of decisions in a run."""
+def _batches(stretches: list[_Stretch]) -> dict[_Batch, list[_Stretch]]:
     batches, n_threads = collections.defaultdict(list), engine.current_settings().n_threads
     for stretch in stretches:
         leaves, structure = jax.tree.flatten(stretch.strategy, is_leaf=_is_by_decision)
@@ -200,13 +213,14 @@ def _batches(stretches: list[_Stretch]) -> dict[Any, list[_Stretch]]:
         shared = not layout.holdings and count >= _LEAST_RUN * layout.lanes * n_threads
         unit = layout.lanes * (n_threads if shared else 1)
         n_runs = -(-count // (layout.capacity * unit)) * unit
-        batches[layout, structure, kinds, -(-count // n_runs)].append(stretch)
+        strategy = stretch.cell[0] if layout.sums_apart else None
+        batches[_Batch(layout, (structure, kinds), -(-count // n_runs), strategy)].append(stretch)
     return batches
 
 
-def _waves(batches: dict[Any, list[_Stretch]]) -> Iterator[dict[Any, list[_Stretch]]]:
+def _waves(batches: dict[_Batch, list[_Stretch]]) -> Iterator[dict[_Batch, list[_Stretch]]]:
     """A few batches, or part of one, at a time, so that old kernels and padded results can be let go."""
-    wave: dict[Any, list[_Stretch]] = collections.defaultdict(list)
+    wave: dict[_Batch, list[_Stretch]] = collections.defaultdict(list)
     floats = 0
     for key, stretches in batches.items():
         for stretch in stretches:
@@ -214,7 +228,7 @@ def _waves(batches: dict[Any, list[_Stretch]]) -> Iterator[dict[Any, list[_Stret
                 yield wave
                 wave, floats = collections.defaultdict(list), 0
             wave[key].append(stretch)
-            floats += -(-len(stretch.chosen) // key[-1]) * stretch.layout.capacity * stretch.layout.width
+            floats += -(-len(stretch.chosen) // key.n_steps) * stretch.layout.capacity * stretch.layout.width
     yield wave
 
 
@@ -239,43 +253,55 @@ def _runs(stretch: _Stretch, n_steps: int) -> np.ndarray:
     return stretch.chosen[np.minimum(places, count - 1)]
 
 
-def _items(stretch: _Stretch, n_steps: int) -> Any:
-    runs = _runs(stretch, n_steps)
+def _by_run(stretches: list[_Stretch], n_steps: int, part: Callable[[_Stretch], Any]) -> Any:
+    """A part of each stretch, as arrays with a row for each run."""
 
-    def for_each_run(leaf: Any) -> Any:
-        if _is_by_decision(leaf):
-            return ByDecision(leaf.values[runs])
-        return np.repeat(np.asarray(leaf)[None], len(runs), axis=0) if _is_data(leaf) else None
+    def rows(stretch: _Stretch) -> Any:
+        runs = _runs(stretch, n_steps)
 
-    strategy, book = jax.tree.map(for_each_run, (stretch.strategy, stretch.book[0]), is_leaf=_is_by_decision)
-    return strategy, Schedule(*(field[runs] for field in stretch.schedule)), book
+        def for_each_run(leaf: Any) -> Any:
+            if _is_by_decision(leaf):
+                return ByDecision(leaf.values[runs])
+            if isinstance(leaf, Schedule):
+                return Schedule(*(field.take(runs, axis=0) for field in leaf))
+            return np.asarray(leaf)[None].repeat(len(runs), axis=0) if _is_data(leaf) else None
+
+        return jax.tree.map(for_each_run, part(stretch), is_leaf=lambda x: type(x) in (ByDecision, Schedule))
+
+    items = list(map(rows, stretches))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *items) if items[1:] else items[0]
 
 
-def _job(stretches: list[_Stretch], n_steps: int, panel: Panel, ledger: Ledger) -> engine.Job:
-    plan, width, capacity, lanes, staged, holdings = stretches[0].layout
-    items = [_items(stretch, n_steps) for stretch in stretches]
-    arrays, schedule, book = jax.tree.map(lambda *parts: np.concatenate(parts), *items) if items[1:] else items[0]
-    block = eqx.filter(stretches[0].strategy, _is_data, inverse=True)
+def _job(batches: list[list[_Stretch]], n_steps: int, panel: Panel, ledger: Ledger) -> engine.Job:
+    """One batch, or several that share their sums."""
+    plan, width, capacity, lanes, holdings, sums_apart, rule_apart = batches[0][0].layout
+    schedule = _by_run(batches[0], n_steps, lambda stretch: stretch.schedule)
     walk = trading = Walk(panel.excess[:, :width], panel.rng, np.int32(n_steps), plan)
     if holdings:
         # A decision reads no costs and no hindsight.
         own = Ledger(ledger.returns[:, :width], ledger.risk_free, None, None, None, ledger.drift)
         trading = dataclasses.replace(walk, ledger=own, lag=np.int32(panel.lag))
-    first: tuple[_Stage, Any] = _Stage(Walk.decisions, trading, block), (arrays, schedule, book)
-    then = None
-    if staged:
-        first = _Stage(Walk.estimates, walk, block.estimator), (arrays.estimator, schedule)
-        then = _Stage(Walk.allocations, trading, block.rule), (arrays.rule, schedule, book)
+
+    def deciding(stretches: list[_Stretch]) -> engine.Stage:
+        arrays, book = _by_run(stretches, n_steps, lambda stretch: (stretch.strategy, stretch.book[0]))
+        block = jax.tree.map(lambda leaf: None if _is_data(leaf) else leaf, stretches[0].strategy)
+        if not stretches[0].layout.rule_apart:
+            return engine.Stage(_Step(Walk.decisions, trading, block), (arrays, schedule, book))
+        rule = engine.Stage(_Step(Walk.allocations, trading, block.rule), (arrays.rule, schedule, book))
+        return engine.Stage(_Step(Walk.estimates, walk, block.estimator), (arrays.estimator, schedule), [rule])
+
+    stages = list(map(deciding, batches))
+    first = engine.Stage(_Step(Walk.summaries, walk, None), (None, schedule), stages) if sums_apart else stages[0]
     return engine.Job(
-        first[0],
+        first.task,
         len(schedule.stops),
         width,
-        work=n_steps * (plan.slots or width + 10) ** 3,
-        item_size=capacity * width * (width if staged else 4),
-        inputs=first[1],
+        work=len(batches) * n_steps * (plan.slots or width + 10) ** 3,
+        item_size=capacity * width * (width if sums_apart or rule_apart else 4),
+        inputs=first.inputs,
         most_lanes=lanes,
         scratch=(plan.slots or plan.n_rows or rows_per_chunk(width)) * width,
-        then=then,
+        then=first.then,
     )
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mcalloc.core.words import shortened
 from mcalloc.errors import EstimationError
 from mcalloc.studies.backtesting.dated import label
 from mcalloc.studies.backtesting.inference import LEAST_PERIODS, LEAST_VARIANCE, Measure
@@ -16,8 +17,6 @@ from mcalloc.studies.grid import with_axes
 
 if TYPE_CHECKING:
     from mcalloc.studies.backtesting.result import Backtest, Cell
-
-_MOST_NAMED = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,5 +105,5 @@ def cell_table(backtest: Backtest, cells: Sequence[Cell], **columns: Any) -> pd.
 
 def named(backtest: Backtest, cells: Sequence[Cell]) -> str:
     several = len({window for _, window in backtest._paths}) > 1
-    names = [f"{name} at window {window}" if several else str(name) for name, window in cells[:_MOST_NAMED]]
-    return "; ".join(names) + (f"; and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else "")
+    names = [f"{name} at window {window}" if several else str(name) for name, window in cells]
+    return "; ".join(shortened(names))

@@ -175,7 +175,7 @@ class Backtest(Result):
         The table's `attrs` hold `first_date`, `notes`, and `too_short`, which is true where a tie means nothing.
 
         Args:
-            by: "sharpe" or "volatility".
+            by: "sharpe", "volatility" or, with a benchmark, "tracking_error".
             level: the confidence of the intervals and of the set.
             seed: fixes the resampling.
             benchmark: a name, a `(name, window)` or a Series of returns. Adds the column `against_benchmark`.
@@ -192,7 +192,7 @@ class Backtest(Result):
         """What choosing the best cell from the past alone would have earned, after the costs of switching.
 
         Args:
-            by: "sharpe" or "volatility".
+            by: "sharpe", "volatility" or, with a benchmark, "tracking_error".
             lookback: the periods of record that each choice reads. By default, all so far.
             every: the periods between choices. By default, a year's.
 
@@ -205,7 +205,7 @@ class Backtest(Result):
         """How much choosing flatters the best cell: the probability of overfitting, and the deflated Sharpe ratio.
 
         Args:
-            by: "sharpe" or "volatility".
+            by: "sharpe", "volatility" or, with a benchmark, "tracking_error".
             n_blocks: an even number of stretches. Each half of them chooses a cell, and the other half scores it.
 
         Example:
