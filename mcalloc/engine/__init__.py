@@ -3,6 +3,7 @@
 from mcalloc.engine.jobs import Job, Stage, Task, collect, compiling
 from mcalloc.engine.kernels import call, tracing_once
 from mcalloc.engine.limits import require_memory
+from mcalloc.engine.plan import aligned_zeros
 from mcalloc.engine.settings import configure, current_settings
 from mcalloc.engine.tally import UNUSED, Tally, tally
 from mcalloc.engine.threads import Progress, in_order
@@ -14,6 +15,7 @@ __all__ = [
     "Stage",
     "Tally",
     "Task",
+    "aligned_zeros",
     "call",
     "collect",
     "compiling",

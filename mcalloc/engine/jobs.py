@@ -15,7 +15,7 @@ import numpy as np
 
 from mcalloc.core.arrays import Integer
 from mcalloc.engine.kernels import Kernel, in_precision, stage, tracing_once
-from mcalloc.engine.plan import SHARED, SPLIT, Plan, fetch
+from mcalloc.engine.plan import SHARED, SPLIT, Plan, aligned_zeros, fetch
 from mcalloc.engine.settings import current_settings
 from mcalloc.engine.threads import Progress, in_order
 
@@ -122,7 +122,7 @@ class _Launcher:
             rows = in_precision(rows[offset : offset + devices * self.per_device], self._dtype)
             if len(rows) == devices * capacity:
                 return rows.reshape(devices, capacity, *rows.shape[1:])
-            slots = np.zeros((devices, capacity, *rows.shape[1:]), rows.dtype)
+            slots = aligned_zeros((devices, capacity, *rows.shape[1:]), rows.dtype)
             for device, (start, count) in enumerate(shares):
                 slots[device, :count] = rows[start - offset : start - offset + count]
                 slots[device, count : count + -count % self.plan.lanes] = rows[-1]

@@ -1,6 +1,7 @@
 """How items are laid out in one compiled call: devices × blocks × lanes."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from mcalloc.engine.settings import current_settings
 # Sizes in floats: a CPU block's matrices stay in cache, and a GPU's fill about 1 GB.
 _CPU_BLOCK, _CPU_CALL = 2**14, 2**18
 _GPU_BLOCK, _GPU_CALL = 2**24, 2**25
+_ALIGNMENT, _QUICK_COPY_BYTES = 64, 2**15
 
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("items")
 
@@ -111,3 +113,13 @@ def fetch(results: Any) -> Any:
 
     with jax.enable_x64(True):
         return multihost_utils.process_allgather(results, tiled=True)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+    """An array that a CPU kernel reads where it lies. JAX copies any other for each call."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _QUICK_COPY_BYTES:
+        return np.zeros(shape, dtype)
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)

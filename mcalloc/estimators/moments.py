@@ -133,7 +133,7 @@ class PlainMoments(NamedTuple):
         scalars = jnp.array([moments.count, moments.status, dense.deficient], moments.mean.dtype)
         return cls(jnp.stack([moments.mean, dense.floor]), dense.matrix, scalars)
 
-    def moments(self, ones: Vector, source: RowSource | None, rng: Rng) -> Moments:
+    def moments(self, ones: Vector, source: RowSource | None, rng: Rng | None) -> Moments:
         (mean, floor), (count, status, deficient) = self.vectors, self.scalars
         covariance = Dense(self.cov, ones, deficient > 0, floor)
         return Moments(mean, covariance, {}, status.astype(jnp.int32), Context(count, source, rng))

@@ -36,8 +36,8 @@ def infer_periods_per_year(index: pd.Index) -> int | None:
         index = index.to_timestamp()
     if not isinstance(index, pd.DatetimeIndex) or len(index) < 3:
         return None
-    days = index.tz_localize(None).to_numpy().astype("datetime64[D]")
-    gaps = np.diff(days).astype(int)
+    days = (index if index.tz is None else index.tz_localize(None)).to_numpy().astype("datetime64[D]")
+    gaps = np.diff(days.view(np.int64))
     for periods, (shortest, longest) in _GAPS_IN_DAYS.items():
         if np.mean((gaps >= shortest) & (gaps <= longest)) >= _SHARE_OF_ORDINARY_GAPS:
             return _days_per_year(gaps) if periods == 252 else periods

@@ -12,6 +12,7 @@ from mcalloc.io.lookalikes import price_column, refuse_covariance
 
 MAX_ASSETS = 5_000
 MAX_PERIODS = 10_000_000
+_NARROW = 32
 _EARLIEST_MONTH = 180_001
 _YEAR = 365 * 86_400  # seconds
 
@@ -189,8 +190,9 @@ def _written_dates(index: pd.Index) -> pd.DatetimeIndex | None:
 
 def require_fractions(table: ReturnsData, per_year: float | None = None) -> None:
     """Refuse prices and percent, where compounding needs simple returns as fractions."""
-    values, seen = table.values, ~np.isnan(table.values)
-    counts = seen.sum(axis=0)
+    # By asset, since NumPy is slow to count down the columns of a narrow table.
+    values = np.asfortranarray(table.values) if table.values.shape[1] <= _NARROW else table.values
+    counts = len(values) - np.isnan(values).sum(axis=0)
     levels = (counts >= 3) & ~(values <= 0).any(axis=0) & ((values > 0.5).sum(axis=0) > counts / 2)
     if levels.any():
         raise InputError(
@@ -205,7 +207,7 @@ def require_fractions(table: ReturnsData, per_year: float | None = None) -> None
         )
     # No market's typical move comes to 150% a year.
     large = min(0.3, 1.5 / min(per_year or 1, 365) ** 0.5)
-    if np.count_nonzero(np.abs(values) > large) > np.count_nonzero(values[seen]) / 2:
+    if np.count_nonzero(np.abs(values) > large) > np.count_nonzero(np.abs(values) > 0) / 2:
         raise InputError(
             f"most returns are over {large:.0%} a period, which looks like percent, not fractions: {remedy}"
         )

@@ -27,13 +27,14 @@ class Outcome:
     """One strategy on one sample. It decides when a metric first asks, and only once."""
 
     strategy: Strategy
-    sample: Sample
+    sample: Sample | None  # absent if another kernel made the estimate
     truth: Moments
     estimate: Moments | None = None  # if other strategies share it
 
     @functools.cached_property
     def decision(self) -> Decision:
         if self.estimate is None:
+            assert self.sample is not None
             return self.strategy.decide(self.sample)
         return Decision(*self.strategy.rule.checked_allocate(self.estimate), self.estimate)
 
@@ -43,6 +44,8 @@ class AbstractMetric(Component):
 
     # Whether it runs the strategy's rule on the truth, which has no rows.
     reruns_rule: ClassVar[bool] = False
+    # Whether it runs the strategy's estimator itself.
+    reruns_estimator: ClassVar[bool] = False
     # It grows as this power of the weights, so its tail index is theirs over this. 0 if it is bounded.
     degree: ClassVar[float | None] = None
 

@@ -21,6 +21,8 @@ class CostAndGradient(AbstractMetric):
     values: Parameter
     paths: tuple[str, ...] = eqx.field(static=True)
 
+    reruns_estimator = True
+
     @property
     def size(self) -> int:
         return 1 + len(self.paths)

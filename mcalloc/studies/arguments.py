@@ -1,6 +1,7 @@
 """Checking the arguments that host functions share."""
 
 import weakref
+import functools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -71,8 +72,12 @@ def sample_sizes(n_obs: Any, market: AbstractMarket) -> list[int]:
 
 
 def rng_from(seed: Any, stream: int = 0) -> CounterRng:
-    state = np.random.SeedSequence(whole_number(seed, "seed", least=0)).generate_state(stream + 1, np.uint64)[stream]
-    return CounterRng(state, np.dtype(engine.current_settings().precision))
+    return _rng(whole_number(seed, "seed", least=0), stream, engine.current_settings().precision)
+
+
+@functools.lru_cache(maxsize=16)
+def _rng(seed: int, stream: int, precision: str) -> CounterRng:
+    return CounterRng(np.random.SeedSequence(seed).generate_state(stream + 1, np.uint64)[stream], np.dtype(precision))
 
 
 def repetitions(n_reps: Any) -> int:

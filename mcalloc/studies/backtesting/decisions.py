@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
+import pandas as pd
 
 from mcalloc import engine
 from mcalloc.core.arrays import SMALL
@@ -25,7 +26,7 @@ from mcalloc.sample import rows_per_chunk
 from mcalloc.sample.plan import Form, SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
 from mcalloc.studies.backtesting.dated import for_decisions
-from mcalloc.studies.backtesting.panel import Panel
+from mcalloc.studies.backtesting.panel import Panel, as_slice
 from mcalloc.studies.promises import check_masks
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import ByDecision, Schedule
@@ -172,10 +173,10 @@ def _stretches(
     labels = np.cumsum(np.diff(shapes, prepend=-1) != 0) if required.holdings else shapes
     spare = (0, width - n_assets)
     cut = for_decisions(strategy, panel.table, schedule.stops, panel.shape[0], width) if is_dated else strategy
-    padded = schedule._replace(listed=np.pad(schedule.listed, ((0, 0), spare))) if spare[1] else schedule
+    padded = schedule._replace(listed=np.hstack([schedule.listed, np.zeros((len(lengths), spare[1]), bool)]))
     held = np.zeros(width) if holdings is None else np.pad(holdings, spare)
     book = [Book.of(held, schedule.stops[0], tracked=required.holdings)]
-    for label in np.unique(labels[n_listed > 0]):
+    for label in np.sort(pd.unique(labels[n_listed > 0])):
         chosen = np.flatnonzero(labels == label)
         layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
         yield _Stretch(cut, padded, chosen, layout, result, book, (id(strategy), id(schedule)))
@@ -312,7 +313,7 @@ def _store(stretches: list[_Stretch], n_steps: int, decisions: Decisions, books:
         n_assets = len(result.marginal_risk)
         weights, variance, status = (x[start:end, :n_steps].reshape(-1, *x.shape[2:])[:count] for x in decisions)
         for whole, part in zip(result.decisions, (weights[:, :n_assets], variance, status), strict=True):
-            whole[stretch.chosen] = part
+            whole[as_slice(stretch.chosen)] = part
         stretch.book[0] = jax.tree.map(operator.itemgetter(end - 1), books)
         if stretch.chosen[-1] == len(stretch.schedule.stops) - 1:
             result.marginal_risk[:] = stretch.book[0].marginal_risk[:n_assets]

@@ -58,6 +58,9 @@ class Records(NamedTuple):
         spells = flat[_SHORT_SPELL - 1 :].copy()
         for back in range(1, _SHORT_SPELL):
             spells &= flat[_SHORT_SPELL - 1 - back : -back]
+        if not (missing.any() or spells.any()):
+            none = np.zeros((len(values), 0), np.int32)
+            return cls(values.shape[1], none[0], none, none, none, none, none, none[0])
         flawed = np.flatnonzero(missing.any(axis=0) | spells.any(axis=0))
         missing, flat = missing[:, flawed], flat[:, flawed]
         started = np.logical_or.accumulate(~missing, axis=0)

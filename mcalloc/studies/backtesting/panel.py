@@ -37,6 +37,11 @@ def padded_width(n_assets: int) -> int:
     return -(-n_assets // step) * step
 
 
+def as_slice(rows: np.ndarray) -> slice | np.ndarray:
+    """Rising row numbers as a slice if they have no gaps, which NumPy copies ten times as fast."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] == len(rows) - 1 else rows
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Panel:
     table: ReturnsData
@@ -81,15 +86,20 @@ class Panel:
             costs_by_asset(cost_bps, table.names),
         )
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, int]:
         """Padded."""
         n_periods, n_assets = self.table.values.shape
         return padded_length(n_periods + SLOT_STEP, padded_width(n_assets)), padded_width(n_assets)
 
     def padded(self, values: np.ndarray) -> np.ndarray:
-        result = np.zeros(self.shape[: values.ndim], values.dtype)
+        result = engine.aligned_zeros(self.shape[: values.ndim], values.dtype)
         result[tuple(map(slice, values.shape))] = values
+        return result
+
+    def _by_asset(self, values: Any, dtype: Any) -> np.ndarray:
+        result = np.zeros(self.shape[1], dtype)
+        result[: len(self.table.assets)] = values
         return result
 
     @functools.cached_property
@@ -97,7 +107,7 @@ class Panel:
         """Padded. An asset with no price stands still."""
         if not len(self._records.flawed) and not self.rates.known.any():
             return self._returns
-        return np.nan_to_num(self._returns) - self.padded(self.rates.known)[:, None]
+        return self.padded(np.nan_to_num(self.table.values) - self.rates.known[:, None])
 
     @functools.cached_property
     def _returns(self) -> np.ndarray:
@@ -121,22 +131,23 @@ class Panel:
             costs = standing(costs, self.table, np.arange(first_trade, len(values) + 1))
             costs = self.padded(np.pad(costs, ((first_trade, 0), (0, 0))))
         else:
-            costs = np.pad(np.broadcast_to(costs, values.shape[1]), (0, self.shape[1] - values.shape[1]))[None]
-        priced = ~np.isnan(values[::-1])
-        last_priced = np.where(priced.any(axis=0), len(values) - 1 - priced.argmax(axis=0), -1)
+            costs = self._by_asset(costs, float)[None]
+        last_priced, ended = self._by_asset(len(values) - 1, np.int32), np.flatnonzero(np.isnan(values[-1]))
+        if len(ended):
+            last_priced[ended] = np.where(np.isnan(values[:, ended]), -1, np.arange(len(values))[:, None]).max(axis=0)
         return Ledger(
             self._returns,
             self.padded(self.rates.earned),
             costs / _BASIS_POINTS,
-            np.pad(last_priced, (0, self.shape[1] - len(last_priced))).astype(np.int32),
+            last_priced,
             np.float64(self.delisting_return),
             np.bool_(self.drift),
         )
 
     def orders(self, rows: np.ndarray, targets: np.ndarray, first: int) -> tuple[Any, ...]:
         """The arguments of `Ledger.accounts`, for targets that are bought at the start of `rows`."""
-        by_period, trades = np.zeros(self.shape), np.zeros(self.shape[0], bool)
-        by_period[rows, : targets.shape[1]], trades[rows] = targets, True
+        by_period, trades = engine.aligned_zeros(self.shape), np.zeros(self.shape[0], bool)
+        by_period[as_slice(rows), : targets.shape[1]], trades[rows] = targets, True
         return by_period, trades, np.int32(first), np.int32(len(self.table.dates))
 
     def accounts(self, ledger: Ledger, rows: np.ndarray, targets: np.ndarray, first: int) -> tuple[Accounts, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcalloc.core.status import Status
-from mcalloc.studies.backtesting.panel import Panel
+from mcalloc.studies.backtesting.panel import Panel, as_slice
 from mcalloc.trading.ledger import Accounts, Ledger
 from mcalloc.trading.performance import Record
 from mcalloc.trading.walk import Decisions
@@ -44,7 +44,7 @@ class Path:
     @classmethod
     def settled(cls, panel: Panel, ledger: Ledger, rows: np.ndarray, decisions: Decisions, detail: str = "") -> "Path":
         """The path of decisions that are traded at the start of `rows`."""
-        traded = decisions.status == 0
+        traded = as_slice(np.flatnonzero(decisions.status == 0))
         accounts, holdings = panel.accounts(ledger, rows[traded], decisions.weights[traded], int(rows[0]))
         return cls.of(rows, decisions, accounts, panel.drift, holdings, detail)
 
@@ -55,6 +55,8 @@ class Path:
     @property
     def in_cash(self) -> np.ndarray:
         """For each period, whether it holds nothing because its last rebalance had no answer."""
+        if not self.decisions.status.any():
+            return np.zeros(len(self.net), bool)
         spells = np.diff(self.rebalances, append=self.first + len(self.net))
         return np.repeat(self.decisions.status != 0, spells) & (self.accounts.exposure == 0)
 
@@ -82,7 +84,7 @@ class Path:
             turned=turned & alive,
             ruined=np.bool_(self.ruined),
             max_drawdown=self.drawdown().max(),
-            leverage=np.abs(self.decisions.weights).sum(axis=1),
+            leverage=np.einsum("da->d", np.abs(self.decisions.weights)),
             variance=self.decisions.variance,
             succeeded=traded,
             failed=~traded,

@@ -92,11 +92,11 @@ def backtest(
     decided = decide(
         list(cells.values()), panel, ledger, meanwhile=engine.compiling(Ledger.accounts, ledger, *no_orders)
     )
-    settled = engine.in_order(
+    settling = [
         functools.partial(_settle, panel, ledger, schedule, each)
         for (_, schedule), each in zip(cells.values(), decided, strict=True)
-    )
-    paths = dict(zip(cells, list(settled), strict=True))
+    ]
+    paths = dict(zip(cells, list(engine.in_order(settling)) if settling[1:] else [settling[0]()], strict=True))
     benchmarks: Mapping[WindowName, Any] = {
         window: _by_period(paths[benchmark, window]) if is_named else against for window in schedules
     }

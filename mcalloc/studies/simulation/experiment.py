@@ -1,5 +1,6 @@
 """From a market, strategies and metrics to the engine's jobs, and back to averages."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Hashable, Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcalloc import engine
+from mcalloc.core.provenance import built_in_description
 from mcalloc.core.requirements import Needs, Requirements, requirements_of
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import scalar_setting
@@ -26,8 +28,9 @@ from mcalloc.studies.simulation.trial import Trial
 DEFAULT_REPETITIONS = 20_000
 # Limits on what one trial does. Places that it leaves unused still cost a little.
 _MOST_SIZES, _MOST_RESULTS = 6, 36
-# Beyond this many samples, a kernel without idle slots repays its compilation.
+# Beyond this many samples, one kernel that does everything, with no idle slots, repays its compilation.
 _LONG_RUN = 10**6
+_MOST_ASSETS_APART = 128
 # Draws kept by default: 256 MB over all cells, but enough in each for its quantiles.
 _MOST_DRAWS, _LEAST_DRAWS = 2**25, 1_000
 
@@ -120,14 +123,13 @@ class Experiment:
     def _jobs(self, sizes: list[int], n_reps: int, first: int) -> Iterator[tuple[engine.Job, np.ndarray, Any]]:
         """Each job, its columns in use, and the sizes and columns of the result that they fill."""
         n_assets, width, settings = self._n_assets, self._width, engine.current_settings()
-        for exact in sorted({needs == Needs.ROWS for needs in self._needs.values()}):
-            chosen = (k for k, key in enumerate(self._structures) if (self._needs[key] == Needs.ROWS) == exact)
-            numbered = {k: self._strategies[k] for k in chosen}
+        is_short = n_reps * len(sizes) <= _LONG_RUN
+        for (exact, apart), numbered in self._sharing_kernels(may_part=is_short and not settings.gpu_layout).items():
             form = self.plan(max(sizes), exact=exact).form
-            context = structure_of((self._market, self.metrics)), form, max(sizes) * exact, settings
-            for groups, slots in batches(numbered, self._structures, context, reuse=n_reps * len(sizes) <= _LONG_RUN):
+            context = structure_of((self._market, self.metrics)), form, max(sizes) * exact, settings, apart
+            for groups, slots in batches(numbered, self._structures, context, reuse=is_short):
                 n_columns = width * sum(group.capacity for group in groups)
-                shares = form in (Form.WISHART, Form.KEPT_ROWS)
+                shares = form in (Form.WISHART, Form.KEPT_ROWS) and not apart
                 together = int(np.clip(_MOST_RESULTS // n_columns, 1, _MOST_SIZES)) if shares else 1
                 columns = np.array([width * slot + k for slot in slots.values() for k in range(width)])
                 places = np.array([width * number + k for number in slots for k in range(width)])
@@ -136,7 +138,23 @@ class Experiment:
                     plan = self.plan(max(some if exact else sizes), exact=exact)
                     padded = np.array(some + [0] * (together - len(some)), np.int32)
                     trial = Trial(self._market, groups, self.metrics, self.rng, padded, plan)
-                    yield trial.job(n_assets, n_reps, first, len(columns)), columns, (some, places)
+                    job = trial.job(n_assets, n_reps, first, len(columns), rule_apart=bool(apart))
+                    yield job, columns, (some, places)
+
+    def _sharing_kernels(self, *, may_part: bool) -> dict[tuple[bool, Hashable], dict[int, Strategy]]:
+        """The numbered strategies, by whether they get exact rows, and by structure if the rule has its own kernel."""
+        # A user's metric may read more of an estimate than passes between kernels.
+        may_part &= self._n_assets <= _MOST_ASSETS_APART and not any(m.reruns_estimator for m in self.metrics)
+        may_part &= built_in_description(structure_of(self.metrics)) is not None
+        kinds: dict[Hashable, Any] = {}
+        kernels: dict[Any, dict[int, Strategy]] = collections.defaultdict(dict)
+        for number, (strategy, structure) in enumerate(zip(self._strategies, self._structures, strict=True)):
+            if structure not in kinds:
+                exact = self._needs[structure] == Needs.ROWS
+                reads_rows = exact and requirements_of(strategy.rule, n_assets=self._n_assets).needs == Needs.ROWS
+                kinds[structure] = exact, structure if may_part and strategy.separable and not reads_rows else None
+            kernels[kinds[structure]][number] = strategy
+        return kernels
 
     def _tails(self, n_obs: int) -> list[float]:
         n_assets, gaussian = self._n_assets, self.market.gaussian
