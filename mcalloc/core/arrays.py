@@ -100,11 +100,16 @@ def outer(left: Array, right: Array) -> Array:
     return left[:, None] * right[None, :]
 
 
+def gram(matrix: Array) -> Array:
+    """MM', with no transposed copy of M."""
+    return lax.dot_general(matrix, matrix, (((1,), (1,)), ((), ())))
+
+
 def sums_and_products(rows: Returns, weights: Array) -> tuple[Vector, Matrix]:
     """Σwx and Σwxx'."""
     weighted = rows * weights[:, None]
     if rows.shape[1] <= SMALL:
-        return weighted.sum(axis=0), weighted.T @ rows
+        return weighted.sum(axis=0), lax.dot_general(weighted, rows, (((0,), (0,)), ((), ())))
     # A CPU's fastest product takes only a left side that is stored transposed.
     return weights @ rows, computed_once(weighted.T) @ rows
 

@@ -113,7 +113,8 @@ class CounterRng(Rng):
             def passed(normals: Array, levels: Array) -> Array:
                 """Zero where both attempts fail."""
                 cubes = computed_once(jnp.maximum((1 + spread * normals) ** 3, 1e-300))
-                cubes = jnp.where(levels < normals**2 / 2 + centre * (1 - cubes + _log(cubes)), cubes, 0)
+                bound = normals**2 / 2 + centre * (1 - cubes + _log(cubes))
+                cubes = computed_once(jnp.where(levels < bound, cubes, 0))
                 return jnp.where(cubes[0] > 0, cubes[0], cubes[1])
 
             def retry(carry: tuple[Integer, Array]) -> tuple[Integer, Array]:

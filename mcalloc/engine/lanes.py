@@ -119,6 +119,7 @@ class _Lanes(NamedTuple):
             results = _bind(equation, *(self.spread(value, equation.outvars[0].aval.shape) for value in values))
         elif name in _BY_AXIS:
             results = _bind(equation, *map(self.spread, values))
+            results = list(map(_stored, results)) if name.startswith("reduce_") else results
         elif name == "cond" and not params.get("branches_platforms"):
             results = self.branch(params["branches"], values[0], values[1:])
         elif name == "scan" and (parts := split_scan(equation, values)):
@@ -172,16 +173,24 @@ class _Lanes(NamedTuple):
         if math.prod(operands[0].array.shape[axis] for axis in summed[0]) > _LONGEST_SUM:
             return None
         left, right = (self.spread(Value(computed_once(x.array), x.batched)) for x in operands)
-        shared = [(*summed[side], *paired[side]) for side in (0, 1)]
-        left, right = (
-            lax.transpose(x, (*first, *(axis for axis in range(x.ndim) if axis not in first)))
-            for x, first in zip((left, right), shared, strict=True)
-        )
-        n_shared, n_left = len(shared[0]), left.ndim - 1
-        shape = (*left.shape[:-1], *right.shape[n_shared:])
-        left = lax.broadcast_in_dim(left, shape, (*range(n_left), len(shape) - 1))
-        right = lax.broadcast_in_dim(right, shape, (*range(n_shared), *range(n_left, len(shape))))
-        return lax.reduce_sum(lax.mul(left, right), tuple(range(len(summed[0]))))
+        # Each side's axes, in the order: summed, paired, its own, lanes.
+        orders = [[*summed[side], *paired[side]] for side in (0, 1)]
+        n_summed, n_shared, n_left = len(summed[0]), len(orders[0]), left.ndim - 1
+        for order, x in zip(orders, (left, right), strict=True):
+            order += [axis for axis in range(x.ndim) if axis not in order]
+        shape = (*(left.shape[axis] for axis in orders[0][:-1]), *(right.shape[axis] for axis in orders[1][n_shared:]))
+        places = (*range(n_left), len(shape) - 1), (*range(n_shared), *range(n_left, len(shape)))
+        sides = list(zip((left, right), orders, places, strict=True))
+
+        def terms(x: Any, order: list[int], place: Any, k: int | None = None) -> Any:
+            x = x if k is None else lax.slice_in_dim(x, k, k + 1, axis=order[0])
+            return lax.broadcast_in_dim(lax.transpose(x, order), shape if k is None else (1, *shape[1:]), place)
+
+        if n_summed == 1 and max(left.size, right.size) < math.prod(shape):
+            # Written out, a product of matrices needs no transposed copies.
+            each = (lax.mul(*(terms(*side, k) for side in sides)) for k in range(shape[0]))
+            return functools.reduce(lax.add, each)[0]
+        return _stored(lax.reduce_sum(lax.mul(*(terms(*side) for side in sides)), tuple(range(n_summed))))
 
     def branch(self, branches: Sequence[Any], index: Value, operands: list[Value]) -> list[Any]:
         runs = [lambda b=branch: [self.spread(x) for x in self.run(b, operands)] for branch in branches]
@@ -251,6 +260,11 @@ def _reused(array: Any, shape: tuple[int, ...]) -> Any:
     grows = isinstance(array, jax.core.Tracer) and math.prod(shape) > 2 * array.size
     costly = grows and (array.dtype == jnp.uint64 or jnp.issubdtype(array.dtype, jnp.floating))
     return computed_once(array) if costly else array
+
+
+def _stored(total: Any) -> Any:
+    """XLA does not vectorise a sum that is fused into another sum."""
+    return computed_once(total) if total.ndim > 1 else total
 
 
 def _where(going: Any, new: Any, old: Any) -> Any:

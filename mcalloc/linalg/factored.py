@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from mcalloc.core.arrays import SMALL, Flag, Matrix, Scalar, Vector, diagonal, negligible, row_sums
+from mcalloc.core.arrays import SMALL, Flag, Matrix, Scalar, Vector, diagonal, gram, negligible, row_sums
 from mcalloc.linalg.covariance import CovarianceForm, Dense
 from mcalloc.linalg.factorisations import Stacked, one_at_a_time
 
@@ -21,7 +21,7 @@ class Factored(CovarianceForm):
 
     @classmethod
     def of(cls, factor: Matrix, deficient: Flag) -> CovarianceForm:
-        product = Dense.of(factor @ factor.T, deficient=deficient)
+        product = Dense.of(gram(factor), deficient=deficient)
         # A small matrix is eliminated in one loop across a batch, where substitution would take two.
         return product if len(factor) <= SMALL else cls(factor=factor, product=product, ones=product.ones)
 

@@ -68,7 +68,7 @@ def _eliminate(matrix: Matrix, vectors: Stacked) -> tuple[Stacked, Vector]:
 
     def clear_row(k: Integer | int, table: Array) -> Array:
         row = entry(table, k)
-        multipliers = jnp.where(jnp.arange(size, dtype=jnp.int32) == k, 0, row) / entry(row, k)
+        multipliers = jnp.where(jnp.arange(size, dtype=jnp.int32) == k, 0, row) * (1 / entry(row, k))
         return table - outer(entry(table, k, axis=1), multipliers)
 
     table = jnp.concatenate([matrix, vectors])

@@ -38,7 +38,9 @@ class BootstrapWorld(StillWorld):
         offsets = jnp.where(step[:, None] == latest[None, :], (landings - step)[:, None], 0).sum(
             axis=0, dtype=jnp.int32
         )
-        index = (jnp.where(latest < 0, cursor + 1, offsets) + step) % length
+        index = jnp.where(latest < 0, cursor + 1, offsets) + step
+        # A CPU cannot vectorise a remainder, and a chunk seldom wraps twice.
+        index = index % length if count > length else jnp.where(index < length, index, index - length)
         return self.history.at[index].get(mode="promise_in_bounds"), index[-1]
 
     def anchor(self, rng: Rng) -> Vector:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mcalloc.core.arrays import Flag, Matrix, Returns, Vector, computed_once
+from mcalloc.core.arrays import Flag, Matrix, Returns, Vector, computed_once, gram
 from mcalloc.core.rng import Bartlett, Rng
 from mcalloc.core.settings import mean_and_cov, whole_number
 from mcalloc.estimators.base import AbstractEstimator
@@ -30,7 +30,7 @@ class GaussianWorld(StillWorld):
         return self.mean[None, :] + normal_rows(rng, first, count, len(self.mean)) @ self.root, state
 
     def covariance_from(self, factor: Matrix, deficient: Flag) -> CovarianceForm:
-        return Factored.of(factor, deficient) if self.triangular else Dense.of(factor @ factor.T, deficient=deficient)
+        return Factored.of(factor, deficient) if self.triangular else Dense.of(gram(factor), deficient=deficient)
 
     def samples(self, rng: Rng, plan: SamplePlan, largest: Count) -> Samples:
         """The mean is normal and the scatter is Wishart, so moments cost the same at any sample size."""

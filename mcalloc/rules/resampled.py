@@ -15,6 +15,7 @@ from mcalloc.core.arrays import (
     computed_once,
     diagonal,
     diagonal_matrix,
+    gram,
     negligible,
     outer,
     repeat,
@@ -104,7 +105,7 @@ def _drawn(moments: Moments, root: Matrix, rng: Rng) -> Moments:
     # Only listed assets use up degrees of freedom.
     roots = noise.diagonal(count - 1 + jnp.cumsum(1 - ones))
     factor = root @ jnp.where(outer(ones, ones * roots) > 0, noise.below + diagonal_matrix(roots), 0)
-    covariance = Dense.of(factor @ factor.T, ones, count <= ones.sum())
+    covariance = Dense.of(gram(factor), ones, count <= ones.sum())
     if isinstance(source, Rows):
         source = Rows(source.matrix[(rng.fold(2).uniform((source.n_rows,)) * source.n_rows).astype(jnp.int32)])
     context = dataclasses.replace(moments.context, source=source, rng=rng.fold(3))
