@@ -66,6 +66,10 @@ class StudentT(AbstractEstimator):
         self.dof = None if dof is None else dof_grid(dof)[0]
         self._free_scale = has_free_scale(prior, dof)
 
+    @property
+    def passes(self) -> float:
+        return 3 * float(self.n_burn + self.n_draws)
+
     def estimate(self, sample: Sample) -> Moments:
         if sample.rng is None:
             raise InputError("StudentT draws random numbers: call it with key=, or use a function that takes seed=")

@@ -45,6 +45,11 @@ class Method(Component):
     # Whether a built-in block uses random numbers.
     draws: ClassVar[bool] = False
 
+    @property
+    def passes(self) -> float:
+        """Roughly, its work as a multiple of summing the sample."""
+        return 1
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name, value in cls._safe_promises.items():

@@ -82,6 +82,10 @@ class _Launcher:
         if not settings.gpu_layout:
             balanced = share * n_jobs / settings.n_threads
             share = min(share, max(_LEAST_WORK / job.work, min(balanced, _MOST_WORK / job.work)))
+            # Calls come in whole rounds, so that no thread works on alone at the end.
+            if share > plan.capacity:
+                n_rounds = math.ceil(job.n_items / plan.devices / plan.capacity / settings.n_threads)
+                share = job.n_items / plan.devices / n_rounds / settings.n_threads
         self.per_device = min(plan.lanes * math.ceil(share / plan.lanes), plan.capacity)
         self._placed_once: dict[int, tuple[Any, Any]] = {}
         self.root = self._step(job, ())

@@ -15,8 +15,11 @@ from mcalloc.core.arrays import SMALL, Integer, entry, map_first
 from mcalloc.engine.lanes import guarded_vmap, in_lanes
 from mcalloc.engine.settings import current_settings
 
-# Sizes in floats: a CPU block's matrices stay in cache, and a GPU's fill about 1 GB.
-_CPU_BLOCK, _CPU_CALL = 2**14, 2**18
+# By the side of the matrices, so that a block stays in the first cache. With a power of two, a matrix's rows would
+# compete for the same few cache lines.
+_CPU_LANES = {4: 248, 8: 120, SMALL: 40}
+# Sizes in floats. A GPU block's matrices fill about 1 GB.
+_CPU_CALL = 2**19
 _GPU_BLOCK, _GPU_CALL = 2**24, 2**25
 _ALIGNMENT, _QUICK_COPY_BYTES = 64, 2**15
 
@@ -42,8 +45,7 @@ class Plan:
             lanes = _power_of_two(min(_GPU_BLOCK // (width**2 + item_size + scratch), 2**18))
             most_items, call_size = 2**21, _GPU_CALL
         else:
-            # With exactly a power of two, a matrix's rows compete for the same few cache lines.
-            lanes = _power_of_two(min(max(_CPU_BLOCK // (width + 1) ** 2, 64), 256)) - 8 if width <= SMALL else 1
+            lanes = next((lanes for widest, lanes in _CPU_LANES.items() if width <= widest), 1)
             most_items, call_size = 2**13, _CPU_CALL
         lanes = min(settings.block_size or lanes, most_lanes)
         blocks = max(min(call_size // item_size, most_items) // lanes, 1)

@@ -44,7 +44,10 @@ class ReturnsData(NamedTuple):
 
 
 def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> ReturnsData:
-    """Check returns of any scale. `stack` admits (B, T, N), and `gaps` admits NaN, on the assets' common calendar."""
+    """Check returns of any scale. `gaps` admits NaN, on the assets' common calendar.
+
+    `stack` admits (B, T, N). A pass over one is slow, so the caller sees to `require_finite`, if its sums are not.
+    """
     returns = _as_pandas(returns)
     labelled = isinstance(returns, pd.DataFrame)
     values = _frame_values(returns) if labelled else _array_values(returns)
@@ -63,18 +66,22 @@ def as_table(returns: Any, *, stack: bool = False, gaps: bool = False) -> Return
     table = ReturnsData(values, *axes, labelled)
     dates = as_dates(table.dates)
     _check_labels(table.assets, dates)
-    is_complete = np.isfinite(values).all()
-    if not is_complete and np.isinf(values).any():
-        raise InputError(f"returns contain infinity at {table.cell(np.isinf(values))}")
+    is_complete = np.isfinite(values if values.ndim == 2 else values[0]).all()
+    if not is_complete:
+        require_finite(table, gaps=gaps and values.ndim == 2)
     _refuse_lookalikes(table, dates)
-    if is_complete:
-        return table
-    if not gaps:
+    return table if is_complete else _on_common_calendar(table, dates)
+
+
+def require_finite(table: ReturnsData, *, gaps: bool = False) -> None:
+    values = table.values
+    if np.isinf(values).any():
+        raise InputError(f"returns contain infinity at {table.cell(np.isinf(values))}")
+    if not gaps and np.isnan(values).any():
         raise InputError(
             f"returns contain NaN at {table.cell(np.isnan(values))}: drop those rows or assets "
             "(backtest, rebalance, allocate and student_t_gibbs take missing values as they are)"
         )
-    return table if values.ndim == 3 else _on_common_calendar(table, dates)
 
 
 def _as_pandas(returns: Any) -> Any:

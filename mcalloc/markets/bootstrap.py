@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mcalloc.core.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector
+from mcalloc.core.arrays import Integer, Matrix, Parameter, Returns, Scalar, Vector, computed_once
 from mcalloc.core.rng import Rng
 from mcalloc.core.settings import array_setting, mean_and_cov, scalar_setting
 from mcalloc.errors import InputError
@@ -30,7 +30,7 @@ class BootstrapWorld(StillWorld):
 
     def rows(self, rng: Rng, first: Count, count: int, cursor: Integer) -> tuple[Returns, Integer]:
         length, step = len(self.history), jnp.arange(count, dtype=jnp.int32)
-        noise = by_row(lambda pair: pair.uniform((2, 2)), rng, first, count)
+        noise = computed_once(by_row(lambda pair: pair.uniform((2, 2)), rng, first, count))
         jumps = (noise[:, 0] * self.block_length < 1) | ((step == 0) & (cursor < 0))
         landings = (noise[:, 1] * length).astype(jnp.int32)
         # Each row continues from the latest jump at or before it, or else from the chunk before.

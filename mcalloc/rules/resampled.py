@@ -57,6 +57,10 @@ class Resampled(AbstractWrapper):
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance()")
         self.n_draws = whole_number(n_draws, "n_draws", most=_MOST_DRAWS)
 
+    @property
+    def passes(self) -> float:
+        return self.n_draws
+
     def allocate(self, moments: Moments) -> Allocation:
         if moments.context.rng is None:
             raise InputError("Resampled draws random numbers: call it with key=, or use a function that takes seed=")

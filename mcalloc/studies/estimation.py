@@ -23,7 +23,7 @@ from mcalloc.errors import EstimationError, InputError
 from mcalloc.estimators.base import AbstractEstimator
 from mcalloc.estimators.moments import Moments
 from mcalloc.estimators.plug_in import PlugIn
-from mcalloc.io.frames import ReturnsData, as_table
+from mcalloc.io.frames import ReturnsData, as_table, require_finite
 from mcalloc.rules.base import AbstractRule
 from mcalloc.sample import Rows, Sample, Window
 from mcalloc.sample.plan import SamplePlan, plan_sample
@@ -192,9 +192,9 @@ class _EachSample(engine.Task):
         ones = jnp.ones(rows.shape[1], rows.dtype) if self.listed is None else self.listed.astype(rows.dtype)
         source: Any = Rows(rows) if self.n_rows is None else Window(rows, jnp.int32(0), self.n_rows)
         sample = self.plan.summarise(source, ones).sample(source, ones)
-        return self.measure(
-            self.block, dataclasses.replace(sample, rng=self.rng.fold(index), n_listed=self.plan.n_listed)
-        )
+        sample = dataclasses.replace(sample, rng=self.rng.fold(index), n_listed=self.plan.n_listed)
+        result, status = self.measure(self.block, sample)
+        return result, first_failure(fail_if(~jnp.isfinite(sample.mean.sum()), Status.NOT_FINITE), status)
 
     def start(self) -> Any:
         return self
@@ -221,11 +221,20 @@ def _apply(
         result, status = engine.call(_EachSample.__call__, task, np.int32(n_rows), values)
     else:
         size = values[0].size + (n_assets if measure is _weights else n_assets**2)
-        job = engine.Job(task, len(values), n_assets, n_assets**2 * (n_rows + n_assets), size, values)
+        work = n_assets**2 * (n_rows + n_assets) * sum(method.passes for method in methods_in(block))
+        job = engine.Job(task, len(values), n_assets, work, size, values, most_lanes=_lanes(len(values), n_assets))
         ((result, status),) = engine.collect([job], "samples")
     if status.any():
+        require_finite(table)
         raise EstimationError(_explain(table, status))
     return result
+
+
+def _lanes(n_samples: int, n_assets: int) -> int:
+    """A block of rows must stay in cache, and must not be mostly spare. Each step here is another kernel."""
+    if engine.current_settings().gpu_layout:
+        return 2**30
+    return 1 if n_samples <= 64 else 24 if n_samples <= 1000 or n_assets > 8 else 2**30
 
 
 def _explain(table: ReturnsData, statuses: np.ndarray) -> str:

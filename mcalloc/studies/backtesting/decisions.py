@@ -35,7 +35,7 @@ from mcalloc.trading.walk import Book, Decisions, Walk, weights_its_sums
 MAX_COMPILATIONS = 200
 _JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
 _SHORT_RUN, _LONG_RUN, _GRAM_RUN, _MOST_RUNS = 32, 96, 128, 16
-_LEAST_RUN, _RUNS_IN_LANES = 8, 56
+_LEAST_RUN, _RUNS_IN_LANES = 8, 40
 # The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
 _MOST_STAGED = 2**19
 
