@@ -39,7 +39,8 @@ def _step(first: Integer, table: Array, pivots: Vector) -> tuple[Integer, Array,
     inverse = _inverse_factor(lax.dynamic_slice(table, (first, first), (_PANEL, _PANEL), allow_negative_indices=False))
     row, column = (lax.broadcasted_iota(jnp.int32, rows.shape, axis) for axis in (0, 1))
     rows = rows - (column - row == first).astype(rows.dtype)
-    whitened = computed_once(sum(outer(inverse[:, k], rows[k]) for k in range(_PANEL)))
+    # As a reduction, it is computed once even in a caller's own `jit`, which drops barriers.
+    whitened = jnp.sum(inverse[:, :, None] * rows[None], axis=1)
     for k in range(_PANEL):
         table = table - outer(whitened[k, : len(table)], whitened[k])
     pivots = lax.dynamic_update_slice(pivots, 1 / diagonal(inverse) ** 2, (first,), allow_negative_indices=False)

@@ -74,7 +74,8 @@ def sum_chunks(
 
 def _middle(a: Vector, b: Vector, c: Vector) -> Vector:
     """The median of three rows, which no one outlier moves. The latest three also suit decaying weights."""
-    return jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b))
+    # As a reduction, it is computed once even in a caller's own `jit`, which drops barriers.
+    return jnp.minimum(jnp.stack([a, b, c]), jnp.stack([b, c, a])).max(axis=0)
 
 
 class Rows(RowSource):

@@ -298,7 +298,7 @@ def _job(batches: list[list[_Stretch]], n_steps: int, panel: Panel, ledger: Ledg
         len(schedule.stops),
         width,
         work=len(batches) * n_steps * (plan.slots or width + 10) ** 3,
-        item_size=capacity * width * (width if sums_apart or rule_apart else 4),
+        item_size=capacity * width * (2 * width if sums_apart or rule_apart else 4),
         inputs=first.inputs,
         most_lanes=lanes,
         scratch=(plan.slots or plan.n_rows or rows_per_chunk(width)) * width,
