@@ -78,10 +78,12 @@ class CounterRng(Rng):
         bits = _scramble(self.state)
         return jax.random.wrap_key_data(jnp.stack([bits >> 32, bits]).astype(jnp.uint32), impl="threefry2x32")
 
-    def bits(self, count: int, stride: int = 1, offset: int = 0) -> UInt64[Array, " count"]:
-        """Every `stride`-th output of the generator, from the one at `offset`."""
-        steps = lax.iota(jnp.uint64, count) * np.uint64(stride * int(_GOLDEN) % 2**64)
-        return _scramble(computed_once(self.state) + np.uint64((offset + 1) * int(_GOLDEN) % 2**64) + steps)
+    def bits(self, count: int, width: int = 1) -> UInt64[Array, "width count"]:
+        """The generator's first outputs, `width` to a column."""
+        # Few steps are cheaper to write into the program than to compile a loop for.
+        xp = np if count * width <= _MOST_CONSTANTS else jnp
+        steps = xp.arange(1, count * width + 1, dtype=np.uint64).reshape(count, width).T * _GOLDEN
+        return _scramble(computed_once(self.state) + steps)
 
     def uniform(self, shape: Shape) -> Array:
         return _unit_interval(self.bits(math.prod(shape))).reshape(shape).astype(self.dtype)
@@ -90,8 +92,9 @@ class CounterRng(Rng):
         """Box and Muller's pairs: one radius, times the cosine and the sine of one angle."""
         count = math.prod(shape)
         pairs = -(-count // 2)
-        radius, angle = computed_once((_radius(self.bits(pairs, 2, 0)), self.bits(pairs, 2, 1)))
-        normals = computed_once(radius[None, :] * _cosine(angle[None, :] + _QUARTER_TURNS))
+        bits = computed_once(self.bits(pairs, 2))
+        radius = computed_once(jnp.sqrt(-2 * _log(_unit_interval(bits[:1]))))
+        normals = computed_once(radius * _cosine(bits[1:] + _QUARTER_TURNS))
         return normals.reshape(-1)[:count].reshape(shape).astype(self.dtype)
 
     def chi_squares(self, count: int) -> Callable[[Array], Array]:
@@ -125,7 +128,7 @@ class CounterRng(Rng):
             _, cube = lax.while_loop(lambda c: (c[0] < 32) & (c[1].min() == 0), retry, (jnp.int32(1), passed(*first)))
             boost = lax.cond(
                 boosted.any(),
-                lambda: jnp.where(boosted, jnp.exp(_log(_unit_interval(self.bits(count))) / shape), 1),
+                lambda: jnp.where(boosted, jnp.exp(_log(_unit_interval(self.bits(count)[0])) / shape), 1),
                 lambda: jnp.ones_like(shape),
             )
             return (2 * centre[0] * cube * boost).astype(self.dtype)
@@ -134,6 +137,7 @@ class CounterRng(Rng):
 
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MOST_CONSTANTS = 4096
 _QUARTER_TURNS = np.array([[0], [2**62]], np.uint64)
 _ONE_BITS = np.float64(1).view(np.uint64)
 _ROOT_HALF_BITS = np.sqrt(0.5).view(np.uint64)
@@ -166,10 +170,6 @@ def _log(x: Array) -> Array:
     exponent = (bits - np.int64(_ROOT_HALF_BITS)) >> 52
     mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
     return exponent.astype(jnp.float64) * math.log(2) + _odd_series(_ATANH_SERIES, (mantissa - 1) / (mantissa + 1))
-
-
-def _radius(bits: Array) -> Array:
-    return jnp.sqrt(-2 * _log(computed_once(_unit_interval(bits))))
 
 
 def _cosine(bits: Array) -> Array:

@@ -22,7 +22,6 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_llvm_disable_expensive_passes": True,
     "xla_backend_optimization_level": 2,
 }
-
 _refused: set[str] = set()
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from mcalloc.core.arrays import Integer, Parameter, Scalar, Vector
@@ -35,15 +36,15 @@ class CertaintyEquivalent(AbstractDecisionMetric):
 
 class Cost(AbstractDecisionMetric):
     risk_aversion: Parameter
-    cash: bool = eqx.field(static=True)
+    cash: Parameter  # data, so that both kinds of investor share a kernel
     ideal: Ideal = eqx.field(static=True)
 
     degree = 2
 
     def reference(self, truth: Moments) -> Scalar:
-        if self.cash:
-            return truth.mean @ truth.covariance.solve(truth.mean) / (2 * self.risk_aversion)
-        return self._best_within(None, truth)
+        reach = jnp.where(self.cash, jnp.inf, 0).astype(truth.mean.dtype)
+        limits = eqx.tree_at(lambda limits: limits.budget, Constraints(), (1 - reach, 1 + reach))
+        return self._best_within(limits, truth)
 
     def own_reference(self, strategy: Strategy, truth: Moments) -> Scalar | None:
         parts = strategy.rule.parts()
@@ -69,9 +70,9 @@ class Cost(AbstractDecisionMetric):
 
     def measure(self, outcome: Outcome, reference: Scalar) -> tuple[Array, Array]:
         cost, status = super().measure(outcome, reference)
-        if self.cash or _may_sum_to_minus_one(outcome.strategy):
+        if _may_sum_to_minus_one(outcome.strategy):
             return cost, status
-        return cost, first_failure(status, _holds_cash(outcome.decision.weights))
+        return cost, first_failure(status, jnp.where(self.cash, 0, _holds_cash(outcome.decision.weights)))
 
 
 class CostBySource(AbstractMetric):
@@ -130,7 +131,7 @@ def cost(risk_aversion: float, *, cash: bool = False, ideal: Ideal = "unconstrai
         raise InputError(f"ideal must be 'unconstrained' or 'constrained', not {ideal!r}", option="ideal")
     if cash not in (True, False):
         raise InputError(f"cash must be True or False, not {cash!r}", option="cash")
-    return Cost(scalar_setting(risk_aversion, "risk_aversion", above=0), bool(cash), ideal)
+    return Cost(scalar_setting(risk_aversion, "risk_aversion", above=0), np.bool_(cash), ideal)
 
 
 def _may_sum_to_minus_one(strategy: Any) -> bool:

@@ -51,7 +51,7 @@ class Resampled(AbstractWrapper):
 
     n_draws: int = eqx.field(static=True)
 
-    masks = iterates = draws = True
+    masks = draws = True
 
     def __init__(self, rule: AbstractRule, n_draws: int = 100) -> None:
         self.rule = require_kind(rule, AbstractRule, "rule", "MinVariance()")

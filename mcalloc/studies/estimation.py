@@ -231,10 +231,10 @@ def _apply(
 
 
 def _lanes(n_samples: int, n_assets: int) -> int:
-    """A block of rows must stay in cache, and must not be mostly spare. Each step here is another kernel."""
+    """Few samples do not repay the longer compilation of a block, and a block's rows must stay in cache."""
     if engine.current_settings().gpu_layout:
         return 2**30
-    return 1 if n_samples <= 64 else 24 if n_samples <= 1000 or n_assets > 8 else 2**30
+    return 1 if n_samples <= 1000 else 24 if n_assets > 8 else 2**30
 
 
 def _explain(table: ReturnsData, statuses: np.ndarray) -> str:

@@ -54,7 +54,8 @@ def frontier(setting: Setting) -> Section:
 
 
 def opportunity_cost(setting: Setting) -> Section:
-    market, rule = _market(), mc.MeanVariance(RISK_AVERSION)
+    # With the budget as a range, these strategies run on the kernel that `allowing_for_error` has compiled.
+    market, rule = _market(), mc.MeanVariance(RISK_AVERSION, budget=(1, 1))
     strategies = {SAMPLE: mc.Strategy(rule), "Bayes": mc.Strategy(rule, _bayes(market))}
     result = mc.opportunity_cost(market, strategies, _SIZES, RISK_AVERSION, setting.n_reps, setting.seed)
     summary = result.summary()

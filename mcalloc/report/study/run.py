@@ -2,7 +2,7 @@
 
 import contextvars
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pandas as pd
 
@@ -53,6 +53,9 @@ SECTIONS = (
     backtests.mean_variance,
     backtests.newer_estimators,
 )
+# These start first.
+_SLOWEST = (backtests.newer_estimators, cost.allowing_for_error)
+_COMPILED_BY = {cost.opportunity_cost: cost.allowing_for_error}
 
 
 def run_study(panels: StudyPanels, n_reps: int, seed: int, on_section: Callable[[int, Section], None]) -> Report:
@@ -60,14 +63,19 @@ def run_study(panels: StudyPanels, n_reps: int, seed: int, on_section: Callable[
     setting = Setting(
         panels, whole_number(n_reps, "--reps", least=LEAST_REPETITIONS), whole_number(seed, "--seed", least=0)
     )
+    started: dict[Callable[[Setting], Section], Future[Section]] = {}
+
+    def make(section: Callable[[Setting], Section]) -> Section:
+        if section in _COMPILED_BY:
+            started[_COMPILED_BY[section]].result()
+        return section(setting)
+
     # Most of the time goes to compiling, which frees the interpreter for another section's tracing.
     pool = ThreadPoolExecutor(min(engine.current_settings().n_threads, _MOST_AT_ONCE))
     try:
-        # The last section is the slowest, so it starts first.
-        slowest, *others = (
-            pool.submit(contextvars.copy_context().run, make, setting) for make in (SECTIONS[-1], *SECTIONS[:-1])
-        )
-        futures = [*others, slowest]
+        for section in dict.fromkeys([*_SLOWEST, *SECTIONS]):
+            started[section] = pool.submit(contextvars.copy_context().run, make, section)
+        futures = [started[section] for section in SECTIONS]
         for number, future in enumerate(futures, 1):
             on_section(number, future.result())
             for figure in future.result().figures:
