@@ -1,7 +1,7 @@
 """Checking the arguments that host functions share."""
 
-import weakref
 import functools
+import weakref
 from collections.abc import Hashable, Mapping
 from typing import Any
 

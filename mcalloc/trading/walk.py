@@ -108,7 +108,9 @@ class Walk(eqx.Module):
         (_, book), decisions = self._along(schedule, step, (None if summaries else self._blank_sums(schedule), book))
         return decisions, book
 
-    def estimates(self, estimator: AbstractEstimator, schedule: Schedule, summaries: Summary | None = None) -> PlainMoments:
+    def estimates(
+        self, estimator: AbstractEstimator, schedule: Schedule, summaries: Summary | None = None
+    ) -> PlainMoments:
         """The second stage: an estimate for each decision."""
 
         def step(k: Integer, sums: Any) -> Any:

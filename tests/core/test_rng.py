@@ -20,14 +20,15 @@ def test_bits_are_the_published_splitmix64_sequence():
         4593380528125082431,
         16408922859458223821,
     ]
-    assert noise(1234567).bits(5).tolist() == expected
-    assert noise(1234567).bits(2, stride=2, offset=1).tolist() == expected[1::2]
+    assert noise(1234567).bits(5)[0].tolist() == expected
+    assert noise(1234567).bits(2, width=2).tolist() == [expected[0:4:2], expected[1::2]]
+    assert noise(1234567).bits(3000, width=2)[:, :2].tolist() == [expected[0:4:2], expected[1::2]]
 
 
 def test_series_match_the_library_functions():
     x = np.r_[np.geomspace(1e-300, 1e3, 2000), 1 - np.geomspace(1e-16, 0.5, 500)]
     np.testing.assert_allclose(jax.jit(_log)(x), np.log(x), rtol=2e-15)
-    bits = noise().bits(5000)
+    bits = noise().bits(5000)[0]
     np.testing.assert_allclose(jax.jit(_cosine)(bits), np.cos(2 * np.pi * np.asarray(_unit_interval(bits))), atol=2e-15)
 
 
