@@ -81,3 +81,11 @@ def test_columns_of_any_numeric_type(make_returns, dtype):
     whole = (1000 * make_returns(40, 6)).round()
     strategy = mc.Strategy(mc.MinVariance(), mc.LedoitWolf())
     np.testing.assert_array_equal(mc.allocate(whole.astype(dtype), strategy), mc.allocate(whole, strategy))
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_bad_number_deep_in_a_stack_is_named_even_if_the_rule_ignores_it(value, word):
+    stack = np.random.default_rng(0).normal(0, 0.05, (5, 20, 3))
+    stack[3, 7, 1] = value
+    with pytest.raises(mc.InputError, match=f"{word} at row 7, column 1 of sample 3"):
+        mc.allocate(stack, mc.Strategy(mc.EqualWeight()))

@@ -93,8 +93,8 @@ class Trial(engine.Task):
         shared = self._references(world_of(self.rng).truth()) if self.market.fixed else None
 
         def given(_: Integer, inputs: tuple[Estimated]) -> tuple[Array, Array]:
-            ((estimates, rng, truth),), (group,) = inputs, self.groups
-            truth = world_of(self.rng).truth() if truth is None else Moments.of(*truth)
+            ((estimates, rng, own_truth),), (group,) = inputs, self.groups
+            truth = world_of(self.rng).truth() if own_truth is None else Moments.of(*own_truth)
             common, (own,) = shared or self._references(truth)
 
             def measure(strategy: Strategy, row: Any) -> tuple[Array, Array]:

@@ -120,3 +120,22 @@ def test_keys_do_not_depend_on_how_work_is_split(make_returns):
     with mc.configure(block_size=5, threads=3):
         pd.testing.assert_frame_equal(mc.backtest(returns, strategy, 24, seed=3).weights(), weights)
     np.testing.assert_allclose(mc.allocate(returns[:-1], strategy, seed=3), weights.iloc[-1])
+
+
+@pytest.mark.slow
+def test_strategies_that_share_their_sums_decide_as_they_do_alone(make_returns):
+    returns = make_returns(150, 30)
+    returns.iloc[:70, 0] = returns.iloc[120:, 1] = np.nan
+    strategies = {
+        "sample": mc.Strategy(mc.MinVariance()),
+        "some": mc.Strategy(mc.MinVariance(), mc.LedoitWolf(0.2)),
+        "more": mc.Strategy(mc.MinVariance(), mc.LedoitWolf(0.6)),
+        "capped": long_only(0.2, mc.LedoitWolf()),
+    }
+    together = mc.backtest(returns, strategies, [40, 60, "expanding"])
+    for name, strategy in strategies.items():
+        for window, rows in {40: returns[50:90], 60: returns[30:90]}.items():
+            expected = mc.allocate(rows.iloc[:, 1:], strategy)
+            np.testing.assert_allclose(together.weights(name, window).iloc[30], [0, *expected], atol=1e-9)
+        alone = mc.backtest(returns, strategy, "expanding", min_history=60).weights()
+        pd.testing.assert_frame_equal(together.weights(name, "expanding"), alone, atol=1e-10)
