@@ -51,10 +51,12 @@ class External:
                 if not listed.any():
                     status[k] = Status.NO_ASSETS
                     continue
-                rows = panel.excess[start:stop, np.flatnonzero(listed)]
+                if not k or (listed != schedule.listed[k - 1]).any():
+                    columns, assets = np.flatnonzero(listed), table.assets[listed]
+                rows = panel.excess[start:stop].take(columns, axis=1)
                 try:
-                    window = pd.DataFrame(rows, table.dates[start:stop], table.assets[listed])
-                    weights[k, listed] = _as_weights(self.function(window), table.assets[listed])
+                    window = pd.DataFrame(rows, table.dates[start:stop], assets.view(), copy=False)
+                    weights[k, columns] = _as_weights(self.function(window), assets)
                 except Exception as error:
                     status[k] = Status.EXTERNAL_ERROR
                     detail = detail or f"first after {label(table.dates, stop - 1)}, {type(error).__name__}: {error}"
@@ -62,6 +64,8 @@ class External:
 
 
 def _as_weights(answer: Any, assets: pd.Index) -> np.ndarray:
+    if isinstance(answer, pd.Series) and answer.index.equals(assets) and not answer.hasnans:
+        answer = answer.to_numpy()
     weights = array_setting(answer, "the weights", default=0.0)
     weights = weights.ordered(assets.tolist()) if isinstance(weights, ByName) else weights
     if weights.shape != assets.shape or not np.isfinite(weights).all():

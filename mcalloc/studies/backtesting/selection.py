@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from mcalloc import engine
 from mcalloc.core.settings import whole_number
 from mcalloc.errors import EstimationError, InputError
 from mcalloc.studies import charts
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 BEST = {"sharpe": "highest Sharpe ratio", "volatility": "lowest volatility", "tracking_error": "lowest tracking error"}
 _MOST_BLOCKS = 20  # which makes 184,756 splits
-_FLOATS_AT_ONCE = 2**18
+_FLOATS_IN_CACHE = 2**16
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -225,16 +227,23 @@ def cross_validate(series: np.ndarray, by: Measure, n_blocks: int) -> pd.DataFra
         mean = used @ sums / count
         return figure(mean, _variance(mean, used @ squares / count, count), by)
 
+    def both_ways(used: np.ndarray) -> list[np.ndarray]:
+        sides = [(values, merit(values, by)) for values in (figures(used), figures(1 - used))]
+        results = []
+        for (inside, choosing), (outside, merits) in (sides, sides[::-1]):
+            chosen = np.arange(len(used)), choosing.argmax(axis=1)
+            own = merits[chosen][:, None]
+            beaten = ((merits < own).sum(axis=1) + (merits <= own).sum(axis=1) - 1) / 2
+            results.append(np.column_stack([inside[chosen], outside[chosen], beaten / (series.shape[1] - 1)]))
+        return results
+
     subsets = np.arange(2**n_blocks)
-    halves = (subsets[np.bitwise_count(subsets) == n_blocks // 2, None] >> np.arange(n_blocks)) & 1
-    results = []
-    for part in np.array_split(halves, min(1 + len(halves) * series.shape[1] // _FLOATS_AT_ONCE, len(halves))):
-        inside, outside = figures(part), figures(1 - part)
-        chosen, merits = (np.arange(len(part)), merit(inside, by).argmax(axis=1)), merit(outside, by)
-        own = merits[chosen][:, None]
-        beaten = (merits < own).sum(axis=1) + ((merits == own).sum(axis=1) - 1) / 2
-        results.append([inside[chosen], outside[chosen], beaten / (series.shape[1] - 1)])
-    return pd.DataFrame(np.concatenate(results, axis=1).T, columns=["in_sample", "out_of_sample", "rank"])
+    halves = 1.0 * (subsets[np.bitwise_count(subsets) == n_blocks // 2, None] >> np.arange(n_blocks) & 1)
+    # The later splits are the earlier ones with their halves swapped, in reverse order.
+    size, earlier = max(_FLOATS_IN_CACHE // series.shape[1], 1), halves[: len(halves) // 2]
+    parts = (earlier[start : start + size] for start in range(0, len(earlier), size))
+    forward, backward = np.concatenate(list(engine.in_order(functools.partial(both_ways, x) for x in parts)), axis=1)
+    return pd.DataFrame(np.vstack([forward, backward[::-1]]), columns=["in_sample", "out_of_sample", "rank"])
 
 
 def deflate(excess: np.ndarray) -> tuple[float, float]:
