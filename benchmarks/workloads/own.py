@@ -1,4 +1,4 @@
-"""A user's own market and metric."""
+"""A user's own market, metric and rule."""
 
 from functools import partial
 from typing import Any
@@ -12,9 +12,10 @@ from benchmarks.harness.workload import Row, Workload
 from benchmarks.reference import studies as reference
 from benchmarks.reference.core import Array, Moments, Sample, quadratic
 from benchmarks.reference.markets import regime_market
-from benchmarks.workloads.builders import simulation
+from benchmarks.reference.rules import Strategy
+from benchmarks.workloads.builders import costs, rolling, simulation
 from benchmarks.workloads.histories import histories
-from benchmarks.workloads.inputs import Pair, strategy
+from benchmarks.workloads.inputs import Pair, gaussian, strategy, synthetic
 
 _SWITCH = 0.02
 
@@ -64,7 +65,33 @@ def own_question(n_assets: int, n_obs: int, n_reps: int) -> Workload:
     )
 
 
+class InverseVariance(mc.AbstractRule):
+    def allocate(self, moments: Any) -> jax.Array:
+        precisions = 1 / jnp.diag(moments.cov)
+        return precisions / precisions.sum()
+
+
+def _inverse_variance(mean: Array, cov: Array) -> Array:
+    precisions = 1 / np.diagonal(cov, axis1=-2, axis2=-1)
+    return precisions / precisions.sum(axis=-1, keepdims=True)
+
+
+def own_rule(n_assets: int, count: int, simulated: bool) -> Workload:
+    pair = Pair(mc.Strategy(InverseVariance()), Strategy(_inverse_variance))
+    if simulated:
+        return costs(gaussian(n_assets), [pair], [131], count)
+    return rolling(synthetic(131 + count, n_assets), [pair], [131])
+
+
 ROWS = [
+    *(
+        Row(f"Own rule, backtest, N={n}, {count:,} dates", partial(own_rule, n, count, False))
+        for n, count in ((7, 311), (43, 1_511), (43, 15_013))
+    ),
+    *(
+        Row(f"Own rule, simulation, N=13, {count:,} repetitions", partial(own_rule, 13, count, True))
+        for count in (2_003, 20_011, 200_003)
+    ),
     *(
         Row(f"Own market and metric, {t} × {n}, {n_reps:,} repetitions", partial(own_question, n, t, n_reps))
         for n, t, n_reps in ((3, 37, 2_003), (11, 83, 10_007), (110, 83, 1_009))

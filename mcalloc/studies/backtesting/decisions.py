@@ -14,69 +14,21 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-import pandas as pd
 
 from mcalloc import engine
-from mcalloc.core.arrays import SMALL
-from mcalloc.core.component import is_built_in
-from mcalloc.core.requirements import Requirements, methods_in, requirements_of
 from mcalloc.core.status import Status
 from mcalloc.errors import InputError
 from mcalloc.sample import rows_per_chunk
-from mcalloc.sample.plan import Form, SamplePlan, plan_sample
 from mcalloc.strategy import Strategy
-from mcalloc.studies.backtesting.dated import for_decisions
 from mcalloc.studies.backtesting.panel import Panel, as_slice
-from mcalloc.studies.promises import check_masks
+from mcalloc.studies.backtesting.stretches import Decided, Layout, Prepared, Stretch, prepare, stretches_of
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import ByDecision, Schedule
-from mcalloc.trading.walk import Book, Decisions, Walk, weights_its_sums
+from mcalloc.trading.walk import Book, Decisions, Walk
 
 MAX_COMPILATIONS = 200
 _JOBS_AT_ONCE, _FLOATS_AT_ONCE = 32, 2**22
-_SHORT_RUN, _LONG_RUN, _GRAM_RUN, _MOST_RUNS = 32, 96, 128, 16
-_LEAST_RUN, _RUNS_IN_LANES = 8, 40
-# The most floats of covariances that a run may pass from its estimator's kernel to its rule's.
-_MOST_STAGED = 2**19
-
-
-class Decided(NamedTuple):
-    decisions: Decisions
-    marginal_risk: np.ndarray  # in proportion to Σw, at the last decision
-    detail: str = ""  # about a failure, where its status cannot say it all
-
-
-class Layout(NamedTuple):
-    """What a job's kernels depend on, beside the structure of its strategies."""
-
-    plan: SamplePlan
-    width: int  # assets, with any padding
-    capacity: int  # decisions in a run
-    lanes: int  # runs side by side
-    holdings: bool
-    sums_apart: bool  # whether the sums have a kernel of their own, which strategies share
-    rule_apart: bool
-
-
-class _Prepared(NamedTuple):
-    strategy: Strategy  # as it is compiled
-    required: Requirements
-    width: int  # assets, with any padding
-    is_dated: bool
-    separable: bool
-
-
-@dataclasses.dataclass
-class _Stretch:
-    """Some decisions of one cell, which share a layout."""
-
-    strategy: Strategy
-    schedule: Schedule
-    chosen: np.ndarray
-    layout: Layout
-    result: Decided
-    book: list[Book]  # the cell's, as its stretches so far have left it
-    cell: tuple[int, int]  # tells its strategy and its schedule from others
+_LEAST_RUN = 8
 
 
 class _Batch(NamedTuple):
@@ -106,14 +58,14 @@ def decide_all(
 ) -> list[Decided]:
     """The decisions of each bound strategy on its schedule. `meanwhile` is done while they compile."""
     results, rounds = [], collections.defaultdict(list)
-    prepared: dict[int, _Prepared] = {}
+    prepared: dict[int, Prepared] = {}
     for strategy, schedule in cells:
         if id(strategy) not in prepared:
-            prepared[id(strategy)] = _prepared(strategy, panel, schedule)
+            prepared[id(strategy)] = prepare(strategy, panel, schedule)
         count, n_assets = schedule.listed.shape
         blank = np.full((count, n_assets), np.nan), np.full(count, np.nan), np.full(count, Status.NO_ASSETS, np.int32)
         results.append(Decided(Decisions(*blank), np.full(n_assets, np.nan)))
-        for turn, stretch in enumerate(_stretches(prepared[id(strategy)], schedule, panel, results[-1], holdings)):
+        for turn, stretch in enumerate(stretches_of(prepared[id(strategy)], schedule, panel, results[-1], holdings)):
             rounds[turn * stretch.layout.holdings].append(stretch)
 
     batches = [_batches(rounds[turn]) for turn in sorted(rounds)]
@@ -126,7 +78,7 @@ def decide_all(
     for wave in itertools.chain.from_iterable(map(_waves, batches)):
         sharing = collections.defaultdict(list)
         for key, stretches in wave.items():
-            windows = tuple((each.cell[1], each.chosen[0]) for each in stretches)
+            windows = tuple((each.cell[1], each.chosen.tobytes()) for each in stretches)
             sharing[(key.layout[:-1], key.n_steps, windows) if key.layout.sums_apart else key].append(key)
         jobs = [_job([wave[key] for key in keys], keys[0].n_steps, panel, ledger) for keys in sharing.values()]
         found = engine.collect(jobs, "backtesting", meanwhile)
@@ -135,76 +87,7 @@ def decide_all(
     return results
 
 
-def _prepared(strategy: Strategy, panel: Panel, schedule: Schedule) -> _Prepared:
-    n_assets, width = len(panel.table.assets), panel.shape[1]
-    required = requirements_of(strategy, n_assets=n_assets)
-    methods, is_dated = methods_in(strategy), bool(strategy.dated_settings())
-    built_in = all(is_built_in(type(method)) for method in methods)
-    if required.masks and not (built_in or is_dated):
-        start, stop, listed = (field[np.argmin(schedule.listed.sum(axis=1))] for field in schedule)
-        check_masks(strategy, panel.excess[start:stop, :n_assets], listed)
-    strategy = strategy.canonical(n_assets)
-    # A prior's degrees of freedom and a random block's draws depend on the number of assets.
-    pads = built_in and required.masks and not any(method.draws for method in methods)
-    if width > n_assets and pads and all(np.ndim(leaf) < 2 for leaf in jax.tree.leaves(strategy)):
-        strategy = strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets)))
-    else:
-        width = n_assets
-    return _Prepared(strategy, required, width, is_dated, strategy.separable)
-
-
-def _stretches(
-    prepared: _Prepared,
-    schedule: Schedule,
-    panel: Panel,
-    result: Decided,
-    holdings: np.ndarray | None,
-) -> Iterator[_Stretch]:
-    """Usually one. Exact rows and hidden assets make a shape of the window's length and the universe's size."""
-    strategy, required, width, is_dated, _ = prepared
-    lengths, n_assets = schedule.stops - schedule.starts, schedule.listed.shape[1]
-    n_listed = np.full(len(lengths), width) if required.masks else schedule.listed.sum(axis=1)
-    growing = bool(np.ptp(lengths))
-
-    def plan(k: int) -> SamplePlan:
-        return plan_sample(required, "rows", int(lengths[k]), width, n_listed=int(n_listed[k]), growing=growing)
-
-    shapes = n_listed + (width + 1) * lengths * (plan(0).n_rows is not None)
-    labels = np.cumsum(np.diff(shapes, prepend=-1) != 0) if required.holdings else shapes
-    spare = (0, width - n_assets)
-    cut = for_decisions(strategy, panel.table, schedule.stops, panel.shape[0], width) if is_dated else strategy
-    padded = schedule._replace(listed=np.hstack([schedule.listed, np.zeros((len(lengths), spare[1]), bool)]))
-    held = np.zeros(width) if holdings is None else np.pad(holdings, spare)
-    book = [Book.of(held, schedule.stops[0], tracked=required.holdings)]
-    for label in np.sort(pd.unique(labels[n_listed > 0])):
-        chosen = np.flatnonzero(labels == label)
-        layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
-        yield _Stretch(cut, padded, chosen, layout, result, book, (id(strategy), id(schedule)))
-
-
-def _layout(prepared: _Prepared, plan: SamplePlan, n_rows: int, growing: bool) -> Layout:
-    _, required, width, *_ = prepared
-    settings = engine.current_settings()
-    if required.holdings:
-        capacity, lanes = n_rows, 1
-    elif settings.gpu_layout:
-        capacity, lanes = 1, n_rows
-    elif width <= SMALL:
-        capacity, lanes = _SHORT_RUN, _RUNS_IN_LANES
-    elif plan.slots:
-        capacity, lanes = _GRAM_RUN, 1
-    else:
-        capacity, lanes = _LONG_RUN if _LONG_RUN * width**2 <= _MOST_STAGED else _SHORT_RUN, 1
-    if capacity < n_rows and not settings.gpu_layout:
-        # Each run sums its first window afresh, so an expanding window gets few runs, however long it is.
-        capacity = max(settings.block_size or capacity, n_rows // max(_MOST_RUNS, 2 * lanes) * growing)
-    fits = capacity * width**2 <= _MOST_STAGED and not (plan.slots or plan.n_listed or settings.gpu_layout)
-    # In lanes, moving matrices between kernels would cost more than summing again.
-    sums_apart = fits and width > SMALL and plan.form == Form.SUMS and not weights_its_sums(prepared.strategy.estimator)
-    return Layout(plan, width, capacity, lanes, required.holdings, sums_apart, fits and prepared.separable)
-
-
-def _batches(stretches: list[_Stretch]) -> dict[_Batch, list[_Stretch]]:
+def _batches(stretches: list[Stretch]) -> dict[_Batch, list[Stretch]]:
     batches, n_threads = collections.defaultdict(list), engine.current_settings().n_threads
     for stretch in stretches:
         leaves, structure = jax.tree.flatten(stretch.strategy, is_leaf=_is_by_decision)
@@ -219,9 +102,9 @@ def _batches(stretches: list[_Stretch]) -> dict[_Batch, list[_Stretch]]:
     return batches
 
 
-def _waves(batches: dict[_Batch, list[_Stretch]]) -> Iterator[dict[_Batch, list[_Stretch]]]:
+def _waves(batches: dict[_Batch, list[Stretch]]) -> Iterator[dict[_Batch, list[Stretch]]]:
     """A few batches, or part of one, at a time, so that old kernels and padded results can be let go."""
-    wave: dict[_Batch, list[_Stretch]] = collections.defaultdict(list)
+    wave: dict[_Batch, list[Stretch]] = collections.defaultdict(list)
     floats = 0
     for key, stretches in batches.items():
         for stretch in stretches:
@@ -247,17 +130,17 @@ def _kind(leaf: Any) -> Any:
     return (np.shape(leaf), np.result_type(leaf)) if _is_data(leaf) else (type(leaf), leaf)
 
 
-def _runs(stretch: _Stretch, n_steps: int) -> np.ndarray:
+def _runs(stretch: Stretch, n_steps: int) -> np.ndarray:
     """(runs, capacity) numbers of decisions. Spare places repeat the last."""
     count = len(stretch.chosen)
     places = np.arange(0, count, n_steps)[:, None] + np.arange(stretch.layout.capacity)
     return stretch.chosen[np.minimum(places, count - 1)]
 
 
-def _by_run(stretches: list[_Stretch], n_steps: int, part: Callable[[_Stretch], Any]) -> Any:
+def _by_run(stretches: list[Stretch], n_steps: int, part: Callable[[Stretch], Any]) -> Any:
     """A part of each stretch, as arrays with a row for each run."""
 
-    def rows(stretch: _Stretch) -> Any:
+    def rows(stretch: Stretch) -> Any:
         runs = _runs(stretch, n_steps)
 
         def for_each_run(leaf: Any) -> Any:
@@ -273,7 +156,7 @@ def _by_run(stretches: list[_Stretch], n_steps: int, part: Callable[[_Stretch], 
     return jax.tree.map(lambda *parts: np.concatenate(parts), *items) if items[1:] else items[0]
 
 
-def _job(batches: list[list[_Stretch]], n_steps: int, panel: Panel, ledger: Ledger) -> engine.Job:
+def _job(batches: list[list[Stretch]], n_steps: int, panel: Panel, ledger: Ledger) -> engine.Job:
     """One batch, or several that share their sums."""
     plan, width, capacity, lanes, holdings, sums_apart, rule_apart = batches[0][0].layout
     schedule = _by_run(batches[0], n_steps, lambda stretch: stretch.schedule)
@@ -283,7 +166,7 @@ def _job(batches: list[list[_Stretch]], n_steps: int, panel: Panel, ledger: Ledg
         own = Ledger(ledger.returns[:, :width], ledger.risk_free, None, None, None, ledger.drift)
         trading = dataclasses.replace(walk, ledger=own, lag=np.int32(panel.lag))
 
-    def deciding(stretches: list[_Stretch]) -> engine.Stage:
+    def deciding(stretches: list[Stretch]) -> engine.Stage:
         arrays, book = _by_run(stretches, n_steps, lambda stretch: (stretch.strategy, stretch.book[0]))
         block = jax.tree.map(lambda leaf: None if _is_data(leaf) else leaf, stretches[0].strategy)
         if not stretches[0].layout.rule_apart:
@@ -306,7 +189,7 @@ def _job(batches: list[list[_Stretch]], n_steps: int, panel: Panel, ledger: Ledg
     )
 
 
-def _store(stretches: list[_Stretch], n_steps: int, decisions: Decisions, books: Book) -> None:
+def _store(stretches: list[Stretch], n_steps: int, decisions: Decisions, books: Book) -> None:
     ends = itertools.accumulate(-(-len(stretch.chosen) // n_steps) for stretch in stretches)
     for stretch, (start, end) in zip(stretches, itertools.pairwise([0, *ends]), strict=True):
         result, count = stretch.result, len(stretch.chosen)

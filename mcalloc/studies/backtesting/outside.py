@@ -13,8 +13,8 @@ from mcalloc.core.settings import array_setting, check_length
 from mcalloc.core.status import Status
 from mcalloc.errors import InputError
 from mcalloc.studies.backtesting.dated import label, standing
-from mcalloc.studies.backtesting.decisions import Decided
 from mcalloc.studies.backtesting.panel import Panel
+from mcalloc.studies.backtesting.stretches import Decided
 from mcalloc.trading.schedule import Schedule
 from mcalloc.trading.walk import Decisions
 

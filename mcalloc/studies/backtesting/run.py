@@ -10,12 +10,12 @@ import pandas as pd
 from mcalloc import engine
 from mcalloc.errors import InputError
 from mcalloc.studies.backtesting.dated import complete_on_periods
-from mcalloc.studies.backtesting.decisions import Decided
 from mcalloc.studies.backtesting.outside import Targets
 from mcalloc.studies.backtesting.panel import Panel
 from mcalloc.studies.backtesting.path import Path
 from mcalloc.studies.backtesting.result import Backtest
 from mcalloc.studies.backtesting.strategies import bound_strategies, decide
+from mcalloc.studies.backtesting.stretches import Decided
 from mcalloc.studies.backtesting.timetable import WindowName, timetables
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import Schedule

@@ -9,9 +9,10 @@ import pandas as pd
 from mcalloc.core.labels import Dated
 from mcalloc.errors import InputError
 from mcalloc.strategy import Strategy
-from mcalloc.studies.backtesting.decisions import Decided, decide_all
+from mcalloc.studies.backtesting.decisions import decide_all
 from mcalloc.studies.backtesting.outside import External, Targets
 from mcalloc.studies.backtesting.panel import Panel
+from mcalloc.studies.backtesting.stretches import Decided
 from mcalloc.trading.ledger import Ledger
 from mcalloc.trading.schedule import Schedule
 

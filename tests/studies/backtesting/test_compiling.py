@@ -139,3 +139,21 @@ def test_strategies_that_share_their_sums_decide_as_they_do_alone(make_returns):
             np.testing.assert_allclose(together.weights(name, window).iloc[30], [0, *expected], atol=1e-9)
         alone = mc.backtest(returns, strategy, "expanding", min_history=60).weights()
         pd.testing.assert_frame_equal(together.weights(name, "expanding"), alone, atol=1e-10)
+
+
+class Damped(mc.AbstractCovariance):
+    needs = mc.Needs.MOMENTS
+
+    def covariance(self, sample):
+        return 0.8 * sample.cov + 0.2 * jnp.diag(jnp.diag(sample.cov))
+
+
+@pytest.mark.slow
+def test_sums_are_not_shared_with_a_block_that_decides_on_only_some_of_the_dates(make_returns):
+    returns = make_returns(200, 32)
+    returns.iloc[-2:, 0] = np.nan
+    strategies = {"own": mc.Strategy(mc.MinVariance(), Damped()), "built in": mc.Strategy(mc.MinVariance())}
+    for order in (strategies, dict(reversed(strategies.items()))):
+        together = mc.backtest(returns, order, 60)
+        for name, strategy in strategies.items():
+            pd.testing.assert_frame_equal(together.weights(name), mc.backtest(returns, strategy, 60).weights())
