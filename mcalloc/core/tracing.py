@@ -7,6 +7,7 @@ import itertools
 import re
 import traceback
 from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -19,6 +20,8 @@ from mcalloc.errors import InputError
 # JAX keeps the traces of jitted helpers and of loop bodies, with the globals that they read. Its key includes this.
 _generation = jax.make_user_context(0)
 _generations = itertools.count(1)
+
+_PACKAGE = str(Path(__file__).parents[1])
 
 _WHOLE_NUMBERS = (
     "uses a traced number where Python needs a plain one, as in int(), range(), a slice or a shape. Float fields are "
@@ -83,11 +86,42 @@ def program_digest(closed_jaxpr: Any, lowered_text: str) -> str | None:
     digest.update(repr([(aval.shape, aval.dtype) for aval in closed_jaxpr.in_avals]).encode())
     digest.update(repr([_data_flow(program) for program in _programs(closed_jaxpr)]).encode())
     # JAX may pass large constants beside the program, and so leave them out of its text.
-    for constant in _constants(closed_jaxpr):
-        if np.ndim(constant):
-            is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-            digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    for constant in filter(np.ndim, _constants(closed_jaxpr)):
+        digest.update(_as_bytes(constant))
     return digest.hexdigest()
+
+
+def trace_key(closed_jaxpr: Any) -> Hashable:
+    """Equal, within one process, only for traces that compute the same values. It takes no lowering."""
+    programs = list(_programs(closed_jaxpr))
+    numbers = {id(program): number for number, program in enumerate(programs)}
+
+    def setting(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(setting, value))
+        return ("program", numbers[id(value)]) if id(value) in numbers else (type(value), value)
+
+    def step(equation: Any) -> Any:
+        settings = equation.params
+        if _has_idle_rules(equation):
+            settings = {name: value for name, value in settings.items() if id(value) in numbers}
+        avals = tuple(variable.aval for variable in (*equation.invars, *equation.outvars))
+        return equation.primitive, tuple(settings), setting(tuple(settings.values())), avals
+
+    constants = hashlib.sha256(b"".join(map(_as_bytes, _constants(closed_jaxpr)))).digest()
+    return constants, *((repr(_data_flow(program)), *map(step, program.eqns)) for program in programs)
+
+
+def _has_idle_rules(equation: Any) -> bool:
+    """Rules are new objects in each trace. Nothing is differentiated later, and mcalloc's batching rules are fixed."""
+    if equation.primitive.name == "custom_vmap_call":
+        return _PACKAGE in str(equation.params["call"].jaxpr.debug_info.func_src_info)
+    return equation.primitive.name in ("custom_jvp_call", "custom_vjp_call")
+
+
+def _as_bytes(constant: Any) -> bytes:
+    is_key = isinstance(constant, jax.Array) and jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
 
 
 def _programs(outer: Any) -> Iterator[Any]:
@@ -105,7 +139,8 @@ def _programs(outer: Any) -> Iterator[Any]:
 
 def _data_flow(program: Any) -> list[Any]:
     """Each operation, and which earlier values it reads."""
-    values = [*program.invars, *(variable for equation in program.eqns for variable in equation.outvars)]
+    constants = getattr(program, "jaxpr", program).constvars
+    values = [*constants, *program.invars, *(variable for equation in program.eqns for variable in equation.outvars)]
     number = {id(variable): index for index, variable in enumerate(values)}
     steps = [*((equation.primitive.name, equation.invars) for equation in program.eqns), ("", program.outvars)]
     return [(name, [number.get(id(variable)) for variable in variables]) for name, variables in steps]

@@ -18,10 +18,11 @@ import numpy as np
 from mcalloc.core.arrays import full_precision
 from mcalloc.core.process import require_unforked
 from mcalloc.core.provenance import built_in_description
-from mcalloc.core.tracing import program_digest, tracing_user_code
+from mcalloc.core.tracing import program_digest, trace_key, tracing_user_code
 from mcalloc.engine import disk, keys
 from mcalloc.engine.groups import forget_layouts
 from mcalloc.engine.limits import require_supported_backend, short_of_memory_maps
+from mcalloc.engine.plan import Plan
 from mcalloc.engine.programs import Program, forget_programs, program, uses_disk
 from mcalloc.engine.progress import compiling
 from mcalloc.engine.settings import current_settings
@@ -44,6 +45,11 @@ class _Signature(NamedTuple):
     placement: tuple[Any, ...]  # the default device, then where each operand lies
 
 
+class _Trace(NamedTuple):
+    traced: Any
+    shapes: Any  # of the results
+
+
 class Kernel:
     """`function(*arguments)` with every array and float as an operand, so that new values need no compiling."""
 
@@ -52,7 +58,8 @@ class Kernel:
         self._lock, self._trace_lock = threading.Lock(), threading.Lock()
         self._program: Program | None = None
         self._executable: Any = None
-        self._traced: Any = None
+        self._traced: _Trace | None = None
+        self._trace_key: Hashable = None  # of a user's code
         self._shapes: Any = None
         self._results: Any = None  # their structure
 
@@ -60,18 +67,20 @@ class Kernel:
     def is_compiled(self) -> bool:
         return self._executable is not None
 
-    def traceable(self, *operands: Any) -> Any:
-        function, structure, constants, *_ = self._signature
+    def traceable(self, *operands: Any, function: Callable[..., Any] | None = None) -> Any:
+        _, structure, constants, *_ = self._signature
         supply = iter(operands)
         leaves = [next(supply) if constant is _Operand else constant for constant in constants]
         with full_precision(operands):
-            return function(*jax.tree.unflatten(structure, leaves))
+            return (function or self._signature.function)(*jax.tree.unflatten(structure, leaves))
 
     def result_shapes(self, operands: list[Any]) -> Any:
         """The results as `jax.ShapeDtypeStruct`, which can be staged as the arguments of a later kernel."""
         with self._trace_lock, self._jax_settings():
-            if self._results is None and not self._read_shortcut(operands):
-                self._trace(operands)
+            if self._results is None and not (self._read_shortcut(operands) or self._recall(operands)):
+                self._traced = self._traced or self._trace(operands)
+                self._shapes = self._traced.shapes
+                self._results = jax.tree.structure(self._shapes)
         return self._shapes
 
     def compiled(self, operands: list[Any]) -> Any:
@@ -86,7 +95,7 @@ class Kernel:
                         self._program = self._build(operands)
                 self._executable = self._program.executable
                 if self._description is None and self._program.key:
-                    _remember(self._program.key, self._program)
+                    _remember(self._trace_key or self._program.key, (self._program, self._shapes))
         return self._executable
 
     def __call__(self, operands: list[Any]) -> Any:
@@ -100,23 +109,40 @@ class Kernel:
         with jax.enable_x64(True), jax.default_device(self._signature.placement[0]):
             yield
 
-    def _trace(self, operands: list[Any]) -> None:
+    def _recall(self, operands: list[Any]) -> bool:
+        """Whether a user's code traces, for one item, as it did for a program that is still in memory."""
+        if self._description is not None:
+            return False
+        function, _, _, context, placement = self._signature
+        if isinstance(function, Plan) and function.lanes > 1:
+            trace = self._trace(operands, function.unbatched())
+        else:
+            trace = self._traced = self._trace(operands)
+        key = function, context, placement, jax.tree.structure(trace.shapes), trace_key(trace.traced.jaxpr)
+        try:
+            known, self._trace_key = _recent.get(key), key
+        except TypeError:  # something in it has no hash
+            return False
+        if known is not None:
+            self._program, self._shapes = known
+            self._results, self._traced = jax.tree.structure(self._shapes), None
+        return known is not None
+
+    def _trace(self, operands: list[Any], function: Callable[..., Any] | None = None) -> _Trace:
         structures = []
 
         def kernel(*operands: Any) -> list[Any]:
-            leaves, structure = jax.tree.flatten(self.traceable(*operands))
+            leaves, structure = jax.tree.flatten(self.traceable(*operands, function=function))
             structures.append(structure)
             return leaves
 
         with tracing_user_code() if self._description is None else contextlib.nullcontext():
-            self._traced = jax.jit(kernel).trace(*map(_abstract, operands))
-        shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in self._traced.out_info]
-        self._shapes, self._results = jax.tree.unflatten(structures[0], shapes), structures[0]
+            traced = jax.jit(kernel).trace(*map(_abstract, operands))
+        shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in traced.out_info]
+        return _Trace(traced, jax.tree.unflatten(structures[0], shapes))
 
     def _build(self, operands: list[Any]) -> Program:
-        if self._traced is None:
-            self._trace(operands)
-        traced, self._traced = self._traced, None
+        (traced, _), self._traced = self._traced or self._trace(operands), None
         lowered = traced.lower()
         text = lowered.as_text()
         digest = program_digest(traced.jaxpr, text)

@@ -55,6 +55,10 @@ class Plan:
     def capacity(self) -> int:
         return self.lanes * self.blocks
 
+    def unbatched(self) -> "Plan":
+        """The same items one by one, which is far quicker to trace."""
+        return dataclasses.replace(self, lanes=1, blocks=self.capacity, finish=None)
+
     def __call__(self, task: Any, spans: Any, inputs: Any) -> Any:
         """Arguments but the task, and all results, have a leading device axis. A span is (first item, count)."""
         if self.devices == 1:

@@ -11,6 +11,7 @@ import mcalloc as mc
 from mcalloc import engine
 from mcalloc.core.arrays import repeat
 from mcalloc.core.provenance import built_in_description
+from mcalloc.engine import kernels
 
 RETURNS = np.random.default_rng(0).normal(0, 0.03, (12, 3))
 TILT = 1.0
@@ -139,3 +140,54 @@ def test_tracer_errors_say_where_and_what_to_do(fault):
         mc.allocate(RETURNS, mc.Strategy(Faulty(2.0, fault)))
     with pytest.raises(mc.InputError, match=FAULTS[fault][1]):
         mc.Strategy(Faulty(np.float64(2), fault))(RETURNS)
+
+
+@jax.custom_batching.custom_vmap
+def scaled(x):
+    return x
+
+
+@scaled.def_vmap
+def scaled_in_batches(size, batched, x):
+    return x * SETTINGS["batched"], True
+
+
+SETTINGS = {}
+FIGURES = {
+    "number": lambda w: w[0] * SETTINGS["number"],
+    "array": lambda w: w @ SETTINGS["array"],
+    "power": lambda w: w[0] ** SETTINGS["power"],
+    "operation": lambda w: SETTINGS["operation"](w[0]),
+    "batched": lambda w: scaled(w[0]),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("number", [2.0, 3.0], [0.5, 0.75]),
+        ("array", [np.arange(4.0), np.ones(4)], [1.5, 1]),
+        ("power", [2, 3], [1 / 16, 1 / 64]),
+        ("operation", [jnp.sin, jnp.cos], [np.sin(0.25), np.cos(0.25)]),
+        ("batched", [2.0, 3.0], [0.5, 0.75]),
+    ],
+)
+def test_a_batch_that_is_recalled_by_one_items_trace_is_never_stale(monkeypatch, name, values, expected):
+    market, strategy = mc.GaussianMarket.equicorrelated(4), mc.Strategy(mc.EqualWeight())
+    metrics = {name: lambda decision, truth: FIGURES[name](decision.weights + 0 * decision.moments.mean)}
+    for turn in (0, 1, 0):
+        monkeypatch.setitem(SETTINGS, name, values[turn])
+        assert mc.simulate(market, strategy, 20, metrics, 100).summary()["value"][0] == pytest.approx(expected[turn])
+
+
+def test_unchanged_code_is_not_lowered_again(monkeypatch, make_returns):
+    class Even(mc.AbstractRule):
+        def allocate(self, moments):
+            direction = moments.covariance.solve(moments.ones)
+            return direction / direction.sum()
+
+    returns = make_returns(60, 26)
+    first = mc.allocate(returns, mc.Strategy(Even()))
+    monkeypatch.delattr(kernels.Kernel, "_build")
+    np.testing.assert_array_equal(mc.allocate(returns, mc.Strategy(Even())), first)
