@@ -200,7 +200,7 @@ def test_the_gpu_layout_counts_rows(n_assets, n_obs, launched, monkeypatch):
     strategy = mc.Strategy(mc.MeanVariance(2), Median())
     with mc.configure(layout="gpu"), pytest.raises(Stop):
         mc.opportunity_cost(mc.GaussianMarket.equicorrelated(n_assets), strategy, n_obs, 2)
-    kernel, _, operands = launched[0].stages[0]
+    kernel, operands, *_ = launched[0].root
     with jax.enable_x64(True):
         memory = jax.jit(kernel.traceable).lower(*operands).compile().memory_analysis()
     assert 1e8 < memory.temp_size_in_bytes + memory.output_size_in_bytes < 1.5e9
