@@ -1,5 +1,6 @@
 """Settings for a process that is mcalloc's own, which the library must not impose on a host program."""
 
+import atexit
 import contextlib
 import gc
 import signal
@@ -15,6 +16,8 @@ def own_process() -> Iterator[None]:
     # Importing and tracing make many lasting objects, which the collector would search again and again.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
+    # Nor need it search them at exit, which takes it half a second. Every file is closed by then.
+    atexit.register(gc.freeze)
     try:
         yield
     finally:
