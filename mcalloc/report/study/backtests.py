@@ -21,7 +21,7 @@ Strategies = Mapping[str, mc.Strategy]
 _SWEEP = (13, 16, 20, 26, 40, 52, 78, 104)
 _WINDOW, _STOCKS_WINDOW = 60, 104
 _ALSO_LONG_ONLY = (SAMPLE, LEDOIT_WOLF, "single factor")
-# Bounds that never bind. They put a free portfolio on the kernels that its long-only twin needs anyway.
+# Bounds that never bind. They put a free portfolio on the kernel that the long-only ones need anyway.
 _FREE = (-np.inf, np.inf)
 _SIGNIFICANCE = 0.05
 _MEASURES = ["volatility", "turnover", "sharpe", "ruined", "failures"]
@@ -60,11 +60,8 @@ def _both_ways(
 
 
 def _least_variance(covariances: Mapping[str, mc.AbstractCovariance], *, long_only: bool = False) -> Strategies:
-    def strategy(name: str) -> mc.Strategy:
-        bounds = (0, None) if long_only else _FREE if name in _ALSO_LONG_ONLY else None
-        return mc.Strategy(mc.MinVariance(bounds), mc.PlugIn(cov=covariances[name]))
-
-    return {name + " (long only)" * long_only: strategy(name) for name in covariances}
+    rule, suffix = mc.MinVariance((0, None) if long_only else _FREE), " (long only)" * long_only
+    return {name + suffix: mc.Strategy(rule, mc.PlugIn(cov=cov)) for name, cov in covariances.items()}
 
 
 def _against(outcome: _Outcome, name: str, benchmark: Hashable, window: int, measure: str, seed: int) -> str:
