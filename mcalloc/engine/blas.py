@@ -41,14 +41,18 @@ class _OneBlasThread(contextlib.AbstractContextManager[None]):
             self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
             self._saw_scipy = has_scipy
         self._before = [library.num_threads for library in self._libraries]
-        for library, n_threads in zip(self._libraries, self._before, strict=True):
-            if n_threads != 1:
-                library.set_num_threads(1)
+        self._set([1] * len(self._libraries))
 
     def _restore(self) -> None:
-        for library, n_threads in zip(self._libraries, self._before, strict=True):
-            if n_threads != 1:
-                library.set_num_threads(n_threads)
+        self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, before, count in zip(self._libraries, self._before, counts, strict=True):
+            if before != 1:
+                library.set_num_threads(count)
+                # threadpoolctl 3.8 ignores every other thread until the one that set a limit lets go.
+                if hasattr(library, "clear_controlling_thread"):
+                    library.clear_controlling_thread()
 
 
 one_blas_thread = _OneBlasThread()
