@@ -5,6 +5,8 @@ import sys
 import threading
 from typing import Any
 
+import threadpoolctl
+
 
 class _OneBlasThread(contextlib.AbstractContextManager[None]):
     """The limit is process-wide, so the last call out lifts it."""
@@ -27,6 +29,11 @@ class _OneBlasThread(contextlib.AbstractContextManager[None]):
             if not self._users:
                 self._restore()
 
+    def allow_other_threads(self) -> None:
+        """threadpoolctl 3.8 ignores every other thread until the one that set a limit lets go."""
+        if hasattr(threadpoolctl.OpenBLASController, "clear_controlling_thread"):
+            threadpoolctl.OpenBLASController.clear_controlling_thread()
+
     def cover_new_libraries(self) -> None:
         """JAX 0.10 loads SciPy's BLAS for the first kernel that needs it, which may be in the middle of a run."""
         with self._lock:
@@ -36,8 +43,6 @@ class _OneBlasThread(contextlib.AbstractContextManager[None]):
 
     def _limit(self) -> None:
         if self._saw_scipy != (has_scipy := hasattr(sys.modules.get("scipy.linalg"), "cython_lapack")):
-            import threadpoolctl
-
             self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
             self._saw_scipy = has_scipy
         self._before = [library.num_threads for library in self._libraries]
@@ -50,9 +55,7 @@ class _OneBlasThread(contextlib.AbstractContextManager[None]):
         for library, before, count in zip(self._libraries, self._before, counts, strict=True):
             if before != 1:
                 library.set_num_threads(count)
-                # threadpoolctl 3.8 ignores every other thread until the one that set a limit lets go.
-                if hasattr(library, "clear_controlling_thread"):
-                    library.clear_controlling_thread()
+        self.allow_other_threads()
 
 
 one_blas_thread = _OneBlasThread()

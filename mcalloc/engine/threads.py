@@ -4,6 +4,7 @@ import atexit
 import collections
 import contextlib
 import contextvars
+import functools
 import queue
 import signal
 import sys
@@ -35,28 +36,32 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     lets Ctrl-C through while a kernel runs.
     """
     require_unforked()
+    one_blas_thread.allow_other_threads()
     n_threads, n_started = current_settings().n_threads, 0
     waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: collections.deque[Future[Result]] = collections.deque()
     try:
-        # On this thread, since a caller's own limit on BLAS cannot be changed from another.
-        with one_blas_thread:
-            for call in calls:
-                pending.append(Future())
-                waiting.put((pending[-1], contextvars.copy_context(), call))
-                if n_started < n_threads:
-                    n_started += 1
-                    _workers.serve(waiting)
-                # One thread runs nothing ahead: with several devices, work must be launched in one order everywhere.
-                if len(pending) >= (4 * n_threads if n_threads > 1 else 1):
-                    yield pending.popleft().result()
-            while pending:
+        for call in calls:
+            pending.append(Future())
+            waiting.put((pending[-1], contextvars.copy_context(), functools.partial(_on_one_core, call)))
+            if n_started < n_threads:
+                n_started += 1
+                _workers.serve(waiting)
+            # One thread runs nothing ahead: with several devices, work must be launched in one order everywhere.
+            if len(pending) >= (4 * n_threads if n_threads > 1 else 1):
                 yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         for future in pending:
             future.cancel()
         for _ in range(n_started):
             waiting.put(None)
+
+
+def _on_one_core(call: Callable[[], Result]) -> Result:
+    with one_blas_thread:
+        return call()
 
 
 def interruptibly(call: Callable[[], Result]) -> Result:
