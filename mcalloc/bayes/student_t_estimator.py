@@ -67,7 +67,7 @@ class StudentT(AbstractEstimator):
         self._free_scale = has_free_scale(prior, dof)
 
     @property
-    def passes(self) -> float:
+    def relative_work(self) -> float:
         return 3 * float(self.n_burn + self.n_draws)
 
     def estimate(self, sample: Sample) -> Moments:

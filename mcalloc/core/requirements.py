@@ -46,7 +46,7 @@ class Method(Component):
     draws: ClassVar[bool] = False
 
     @property
-    def passes(self) -> float:
+    def relative_work(self) -> float:
         """Roughly, its work as a multiple of summing the sample."""
         return 1
 

@@ -58,7 +58,7 @@ class Resampled(AbstractWrapper):
         self.n_draws = whole_number(n_draws, "n_draws", most=_MOST_DRAWS)
 
     @property
-    def passes(self) -> float:
+    def relative_work(self) -> float:
         return self.n_draws
 
     def allocate(self, moments: Moments) -> Allocation:

@@ -221,7 +221,7 @@ def _apply(
         result, status = engine.call(_EachSample.__call__, task, np.int32(n_rows), values)
     else:
         size = values[0].size + (n_assets if measure is _weights else n_assets**2)
-        work = n_assets**2 * (n_rows + n_assets) * sum(method.passes for method in methods_in(block))
+        work = n_assets**2 * (n_rows + n_assets) * sum(method.relative_work for method in methods_in(block))
         job = engine.Job(task, len(values), n_assets, work, size, values, most_lanes=_lanes(len(values), n_assets))
         ((result, status),) = engine.collect([job], "samples")
     if status.any():

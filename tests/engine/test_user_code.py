@@ -191,3 +191,13 @@ def test_unchanged_code_is_not_lowered_again(monkeypatch, make_returns):
     first = mc.allocate(returns, mc.Strategy(Even()))
     monkeypatch.delattr(kernels.Kernel, "_build")
     np.testing.assert_array_equal(mc.allocate(returns, mc.Strategy(Even())), first)
+
+
+def test_a_block_may_call_a_field_passes(make_returns):
+    class Halved(mc.AbstractRule):
+        passes: int
+
+        def allocate(self, moments):
+            return moments.ones / 2**self.passes
+
+    np.testing.assert_allclose(mc.allocate(make_returns(20, 4), mc.Strategy(Halved(2))), 0.25)

@@ -22,7 +22,7 @@ from mcalloc.trading.walk import Book, Decisions, weights_its_sums
 
 _SHORT_RUN, _LONG_RUN, _GRAM_RUN, _MOST_RUNS, _RUNS_IN_LANES = 32, 96, 128, 16, 40
 # A long chain gains nothing from lanes, and loses much to spare ones.
-_MOST_PASSES_IN_LANES = 1000
+_MOST_WORK_IN_LANES = 1000
 # The most floats of covariances that a run may pass from one kernel to the next.
 _MOST_STAGED = 2**19
 
@@ -51,7 +51,7 @@ class Prepared(NamedTuple):
     width: int  # assets, with any padding
     is_dated: bool
     separable: bool
-    passes: float
+    relative_work: float
 
 
 @dataclasses.dataclass
@@ -82,7 +82,8 @@ def prepare(strategy: Strategy, panel: Panel, schedule: Schedule) -> Prepared:
         strategy = strategy.with_assets(n_assets, lambda values: np.pad(values, (0, width - n_assets)))
     else:
         width = n_assets
-    return Prepared(strategy, required, width, is_dated, strategy.separable, sum(each.passes for each in methods))
+    work = sum(method.relative_work for method in methods)
+    return Prepared(strategy, required, width, is_dated, strategy.separable, work)
 
 
 def stretches_of(
@@ -121,7 +122,7 @@ def _layout(prepared: Prepared, plan: SamplePlan, n_rows: int, growing: bool) ->
         capacity, lanes = n_rows, 1
     elif settings.gpu_layout:
         capacity, lanes = 1, n_rows
-    elif prepared.passes > _MOST_PASSES_IN_LANES:
+    elif prepared.relative_work > _MOST_WORK_IN_LANES:
         capacity, lanes = _SHORT_RUN, 1
     elif width <= SMALL:
         capacity, lanes = _SHORT_RUN, _RUNS_IN_LANES
