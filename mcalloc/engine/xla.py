@@ -24,7 +24,8 @@ CPU_OPTIONS: dict[str, Any] = {
     # These two shorten compiling, and cost the kernels nothing.
     "xla_llvm_disable_expensive_passes": True,
     "xla_backend_optimization_level": 2,
-}  # JAX 0.10 still has XLA's older emitters, which take a third less time to compile and twice as long to run.
+}
+# JAX 0.10 still has XLA's older emitters, which take a third less time to compile and twice as long to run.
 QUICK_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 _refused: set[str] = set()

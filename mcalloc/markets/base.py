@@ -209,6 +209,12 @@ def overridden(kind: type, *names: str) -> bool:
     return any(name in vars(base) for base in kind.__mro__ if not is_built_in(base) for name in names)
 
 
+def worlds_of(market: AbstractMarket, rng: Rng) -> Callable[[Rng], Any]:
+    """From a repetition's noise to its world, which a fixed market makes only once."""
+    shared = market.world(rng) if market.fixed else None
+    return lambda noise: shared or market.world(noise.fold(0))
+
+
 def prepared(market: Any, key: PRNGKeyArray) -> tuple[Any, KeyRng]:
     """A market in JAX's working precision, and a caller's key as its source of noise."""
     rng = KeyRng(key, jnp.result_type(float))

@@ -168,7 +168,7 @@ def _job(batches: list[list[Stretch]], n_steps: int, panel: Panel, ledger: Ledge
 
     def deciding(stretches: list[Stretch]) -> engine.Stage:
         arrays, book = _by_run(stretches, n_steps, lambda stretch: (stretch.strategy, stretch.book[0]))
-        block = jax.tree.map(lambda leaf: None if _is_data(leaf) else leaf, stretches[0].strategy)
+        block = eqx.filter(stretches[0].strategy, _is_data, inverse=True)
         if not stretches[0].layout.rule_apart:
             return engine.Stage(_Step(Walk.decisions, trading, block), (arrays, schedule, book))
         rule = engine.Stage(_Step(Walk.allocations, trading, block.rule), (arrays.rule, schedule, book))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from mcalloc import engine
 from mcalloc.core.arrays import SMALL
@@ -109,7 +108,7 @@ def stretches_of(
     padded = schedule._replace(listed=np.hstack([schedule.listed, np.zeros((len(lengths), spare[1]), bool)]))
     held = np.zeros(width) if holdings is None else np.pad(holdings, spare)
     book = [Book.of(held, schedule.stops[0], tracked=required.holdings)]
-    for label in np.sort(pd.unique(labels[n_listed > 0])):
+    for label in np.unique(labels[n_listed > 0]):
         chosen = np.flatnonzero(labels == label)
         layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
         yield Stretch(cut, padded, chosen, layout, result, book, (id(strategy), id(schedule)))

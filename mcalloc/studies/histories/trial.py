@@ -12,7 +12,7 @@ from mcalloc.core.arrays import Integer, Parameter, Returns, Scalar, entry, repe
 from mcalloc.core.component import Component
 from mcalloc.core.rng import Rng
 from mcalloc.engine.groups import Group
-from mcalloc.markets.base import AbstractMarket
+from mcalloc.markets.base import AbstractMarket, worlds_of
 from mcalloc.sample.plan import SamplePlan
 from mcalloc.strategy import Strategy
 from mcalloc.trading.ledger import Accounts, Ledger
@@ -28,11 +28,11 @@ class Histories(eqx.Module):
 
     def drawer(self) -> Any:
         """A function from a path's number to its returns. No asset can lose more than everything."""
-        shared = self.market.world(self.rng) if self.market.fixed else None
+        world_of = worlds_of(self.market, self.rng)
 
         def draw(index: Integer) -> Returns:
             rng = self.rng.fold(index)
-            return jnp.maximum((shared or self.market.world(rng.fold(0))).path(rng.fold(1), self.n_periods)[0], -1)
+            return jnp.maximum(world_of(rng).path(rng.fold(1), self.n_periods)[0], -1)
 
         return draw
 

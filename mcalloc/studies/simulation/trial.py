@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -16,6 +15,7 @@ from mcalloc.core.arrays import Integer, Matrix, Parameter, Vector, entry, map_f
 from mcalloc.core.rng import Rng
 from mcalloc.engine.groups import Group
 from mcalloc.estimators.moments import Moments, PlainMoments
+from mcalloc.markets.base import worlds_of
 from mcalloc.metrics.base import AbstractMetric, Outcome
 from mcalloc.sample import Sample, rows_per_chunk
 from mcalloc.sample.plan import Form, SamplePlan
@@ -38,7 +38,7 @@ class Estimates(engine.Task):
     plan: SamplePlan = eqx.field(static=True)
 
     def start(self) -> Any:
-        world_of = _worlds(self.market, self.rng)
+        world_of = worlds_of(self.market, self.rng)
 
         def repetition(index: Integer, _: None) -> Estimated:
             rng = self.rng.fold(index)
@@ -89,7 +89,7 @@ class Trial(engine.Task):
         )
 
     def start(self) -> Any:
-        world_of = _worlds(self.market, self.rng)
+        world_of = worlds_of(self.market, self.rng)
         shared = self._references(world_of(self.rng).truth()) if self.market.fixed else None
 
         def given(_: Integer, inputs: tuple[Estimated]) -> tuple[Array, Array]:
@@ -145,12 +145,6 @@ class Trial(engine.Task):
     def _figures(self, outcome: Outcome, common: list[Any], own: list[Any]) -> tuple[Array, Array]:
         each = zip(self.metrics, common, own, strict=True)
         return _joined([metric.measure(outcome, shared if mine is None else mine) for metric, shared, mine in each])
-
-
-def _worlds(market: Any, rng: Rng) -> Callable[[Rng], Any]:
-    """From a repetition's noise to its world."""
-    shared = market.world(rng) if market.fixed else None
-    return lambda noise: shared or market.world(noise.fold(0))
 
 
 def _joined(results: list[tuple[Array, Array]]) -> tuple[Array, Array]:
