@@ -47,6 +47,8 @@ def _effective_size(chains: np.ndarray) -> float:
     autocorrelation = 1 - (within - fft.irfft(spectrum.mean(axis=0), padded)[:length] / length) / pooled
     autocorrelation[0] = 1
     # Geyer's rule: sums of adjacent pairs are positive and decreasing until noise takes over.
-    pairs = autocorrelation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
-    time = 2 * np.minimum.accumulate(np.maximum(pairs, 0)).sum() - 1
+    pairs = autocorrelation[: max(length // 2 - 1, 1) * 2].reshape(-1, 2).sum(axis=1)
+    end = min(np.flatnonzero(pairs <= 0), default=len(pairs) - 1)
+    # One more even lag steadies the sum for chains that alternate. With no pair to sum, a draw counts as half.
+    time = 2 * np.minimum.accumulate(pairs[:end]).sum() - 1 + max(autocorrelation[2 * end], 0) if end else 2
     return float(chains.size / max(time, 1 / np.log10(chains.size)))

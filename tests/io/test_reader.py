@@ -29,7 +29,7 @@ SAVED_AS = {
     "byte-order mark and CRLF": lambda f: "\ufeff" + f.to_csv(lineterminator="\r\n"),
     "all quoted": lambda f: f.to_csv(quoting=csv.QUOTE_ALL),
     "padded": lambda f: f.to_csv().replace(",", " , "),
-    "trailing separators": lambda f: f.to_csv(lineterminator=",\n") + ",,,,\n",
+    "trailing separators": lambda f: f.to_csv(lineterminator="\n").replace("\n", ",\n") + ",,,,\n",
     "title": lambda f: "Funds, monthly\nExported,2024-05-01\n\n" + f.to_csv(),
     "group names": lambda f: ",Equity,,Bonds\n" + f.to_csv(),
     "units": lambda f: with_line(f.to_csv(), 1, ",USD,USD,EUR"),
