@@ -4,6 +4,7 @@ import hashlib
 import importlib.metadata
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +17,8 @@ _STAMP = VENV / "mcalloc-installed"
 
 def prepare(*extras: str) -> None:
     """Return if this interpreter will do. Otherwise run the script again in .venv, and exit."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("mcalloc needs Python 3.11 or newer.")
+    if sys.version_info < (3, 14):
+        sys.exit("mcalloc needs Python 3.14 or newer.")
     is_inside = Path(sys.prefix).resolve() == VENV.resolve()
     try:
         if is_inside:
@@ -33,7 +34,7 @@ def prepare(*extras: str) -> None:
 
 
 def is_met(requirement: str) -> bool:
-    """Whether a requirement such as "jax>=0.10.2,!=0.11.1" is installed."""
+    """Whether a requirement such as "jax>=0.12.2,!=0.12.3" is installed."""
     try:
         installed = _release(importlib.metadata.version(re.split(r"[^\w.-]", requirement)[0]))
     except importlib.metadata.PackageNotFoundError:
@@ -64,7 +65,9 @@ def _install(extras: tuple[str, ...]) -> None:
     _STAMP.unlink(missing_ok=True)
     pip = [str(_PYTHON), "-m", "pip", "--disable-pip-version-check"]
     if not _PYTHON.exists() or subprocess.run([*pip, "--version"], capture_output=True).returncode:
-        subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
+        # Some of the tests' libraries lag behind the newest Python.
+        pinned = shutil.which(f"python{(ROOT / '.python-version').read_text().strip()}")
+        subprocess.run([pinned or sys.executable, "-m", "venv", str(VENV)], cwd=ROOT, check=True)
     target = f".[{','.join(extras)}]" if extras else "."
     subprocess.run([*pip, "install", "--quiet", "--editable", target], cwd=ROOT, check=True)
     _STAMP.write_text(" ".join(sorted(wanted)))

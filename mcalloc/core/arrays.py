@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-Scalar: TypeAlias = Float[Array, ""]
-Integer: TypeAlias = Int[Array, ""]
-Flag: TypeAlias = Bool[Array, ""]
-Vector: TypeAlias = Float[Array, " assets"]
-Mask: TypeAlias = Bool[Array, " assets"]
-Matrix: TypeAlias = Float[Array, "assets assets"]
-Returns: TypeAlias = Float[Array, "periods assets"]
+type Scalar = Float[Array, ""]
+type Integer = Int[Array, ""]
+type Flag = Bool[Array, ""]
+type Vector = Float[Array, " assets"]
+type Mask = Bool[Array, " assets"]
+type Matrix = Float[Array, "assets assets"]
+type Returns = Float[Array, "periods assets"]
 # A field that holds NumPy on the host, and a JAX array once traced.
-Parameter: TypeAlias = Any
+type Parameter = Any
 
-State = TypeVar("State")
 
 # Up to this many assets, elementwise arithmetic across a batch beats one BLAS call per sample.
 SMALL = 24
@@ -29,7 +28,7 @@ def is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def repeat(times: int | Integer, step: Callable[[Integer, State], State], state: State) -> State:
+def repeat[State](times: int | Integer, step: Callable[[Integer, State], State], state: State) -> State:
     """`lax.fori_loop`, but always as a `while`, which the engine can batch innermost."""
     return lax.while_loop(
         lambda carry: carry[0] < times,
@@ -38,7 +37,7 @@ def repeat(times: int | Integer, step: Callable[[Integer, State], State], state:
     )[1]
 
 
-def scan_first(
+def scan_first[State](
     count: int | Integer, step: Callable[[Integer, State], tuple[State, Any]], state: State, capacity: int
 ) -> tuple[State, Any]:
     """`lax.scan` over the indices under `count`, with outputs in `capacity` rows. The rest cost nothing."""
@@ -55,7 +54,7 @@ def scan_first(
     return repeat(count, store, (state, jax.tree.map(lambda x: lax.full((capacity, *x.shape), 0, x.dtype), shapes)))
 
 
-def map_first(count: int | Integer, function: Callable[[Integer], State], capacity: int) -> State:
+def map_first[State](count: int | Integer, function: Callable[[Integer], State], capacity: int) -> State:
     """`scan_first` with no state."""
     return scan_first(count, lambda index, _: (None, function(index)), None, capacity)[1]
 
@@ -66,12 +65,12 @@ def full_precision(operands: Any) -> AbstractContextManager[None]:
     return jax.default_matmul_precision("highest" if narrow or jax.default_backend() != "cpu" else None)
 
 
-def computed_once(values: State) -> State:
+def computed_once[State](values: State) -> State:
     """Keep XLA from fusing a computation into its users, which would repeat it for every use of an entry."""
     return lax.optimization_barrier(values)
 
 
-def choose(condition: Flag, if_true: State, if_false: State) -> State:
+def choose[State](condition: Flag, if_true: State, if_false: State) -> State:
     """`jnp.where` over matching pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 

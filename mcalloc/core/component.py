@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -15,8 +15,6 @@ from mcalloc.core.process import require_unforked
 from mcalloc.core.provenance import built_in_description, is_built_in
 from mcalloc.core.tracing import call_by_trace
 from mcalloc.errors import InputError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Component(eqx.Module):
@@ -104,7 +102,7 @@ def _contents(block: Component) -> list[Any]:
     return found
 
 
-def entry_point(method: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](method: Function) -> Function:
     """Compile a public method once per shape, with products at full precision on every device.
 
     A user's code is traced for each call, since the globals that it reads may have changed.

@@ -30,16 +30,8 @@ class _OneBlasThread(contextlib.AbstractContextManager[None]):
                 self._restore()
 
     def allow_other_threads(self) -> None:
-        """threadpoolctl 3.8 ignores every other thread until the one that set a limit lets go."""
-        if hasattr(threadpoolctl.OpenBLASController, "clear_controlling_thread"):
-            threadpoolctl.OpenBLASController.clear_controlling_thread()
-
-    def cover_new_libraries(self) -> None:
-        """JAX 0.10 loads SciPy's BLAS for the first kernel that needs it, which may be in the middle of a run."""
-        with self._lock:
-            if self._users:
-                self._restore()
-                self._limit()
+        """threadpoolctl ignores every other thread until the one that set a limit lets go."""
+        threadpoolctl.OpenBLASController.clear_controlling_thread()
 
     def _limit(self) -> None:
         if self._saw_scipy != (has_scipy := hasattr(sys.modules.get("scipy.linalg"), "cython_lapack")):

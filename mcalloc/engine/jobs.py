@@ -7,7 +7,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,8 +18,6 @@ from mcalloc.engine.kernels import Kernel, in_precision, stage, tracing_once
 from mcalloc.engine.plan import SHARED, SPLIT, Plan, aligned_zeros, fetch
 from mcalloc.engine.settings import current_settings
 from mcalloc.engine.threads import Progress, in_order
-
-Result = TypeVar("Result")
 
 # Arithmetic in one CPU call: enough to dwarf the cost of launching it, and over in well under a second.
 _LEAST_WORK, _MOST_WORK = 2e6, 1e9
@@ -158,7 +156,7 @@ def compiling(function: Callable[..., Any], *arguments: Any) -> list[Callable[[]
     return [] if kernel.is_compiled else [functools.partial(kernel.compiled, operands)]
 
 
-def run(
+def run[Result](
     jobs: Sequence[Job],
     description: str,
     receive: Callable[[int, np.ndarray, Any], Result],

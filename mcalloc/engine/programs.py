@@ -7,11 +7,9 @@ import weakref
 from typing import Any
 
 import jax
-import numpy as np
 from jax.experimental import serialize_executable
 
 from mcalloc.engine import disk, xla
-from mcalloc.engine.blas import one_blas_thread
 
 # Recorded with `jax.monitoring` whenever an executable comes from disk.
 LOAD_EVENT = "/mcalloc/kernel_loaded"
@@ -36,12 +34,11 @@ class Program:
         with self._lock:
             if self.executable is not None:
                 return
-            one_blas_thread.cover_new_libraries()
             watch = _jax_cache_watch()
             watch.hit = False
             self.executable = xla.compile_lowered(lowered, has_barriers="optimization_barrier" in text)
             # One that came from JAX's own cache serialises without its machine code, and fails only when it is run.
-            if self.key and uses_disk() and not watch.hit and (contents := _serialised(self.executable, text)):
+            if self.key and uses_disk() and not watch.hit and (contents := _serialised(self.executable)):
                 disk.write(self.key, contents)
 
 
@@ -65,19 +62,17 @@ def uses_disk() -> bool:
     return jax.process_count() == 1 and disk.folder() is not None
 
 
-def _serialised(executable: Any, text: str) -> bytes | None:
+def _serialised(executable: Any) -> bytes | None:
     try:
         devices = [device.id for device in executable.runtime_executable().local_devices()]
-        return pickle.dumps(("@lapack_" in text, devices, serialize_executable.serialize(executable)))
+        return pickle.dumps((devices, serialize_executable.serialize(executable)))
     except (ValueError, TypeError, NotImplementedError, pickle.PicklingError, jax.errors.JaxRuntimeError):
         return None
 
 
 def _deserialised(contents: bytes) -> Any:
     try:
-        calls_lapack, device_ids, (code, in_tree, out_tree) = pickle.loads(contents)
-        if calls_lapack:
-            _load_lapack()
+        device_ids, (code, in_tree, out_tree) = pickle.loads(contents)
         by_id = {device.id: device for device in jax.devices()}
         devices = [by_id[number] for number in device_ids]
         executable = serialize_executable.deserialize_and_load(code, in_tree, out_tree, execution_devices=devices)
@@ -85,14 +80,6 @@ def _deserialised(contents: bytes) -> Any:
         return None
     jax.monitoring.record_event(LOAD_EVENT)
     return executable
-
-
-def _load_lapack() -> None:
-    """JAX 0.10 finds LAPACK only when it lowers a call to it, and a loaded executable crashes the process without."""
-    from jaxlib import lapack
-
-    lapack.prepare_lapack_call("potrf_ffi", np.dtype(np.float64))
-    one_blas_thread.cover_new_libraries()
 
 
 _this_thread = threading.local()

@@ -13,7 +13,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from mcalloc.core.process import require_unforked
 from mcalloc.engine.blas import one_blas_thread
@@ -22,14 +22,13 @@ from mcalloc.engine.settings import current_settings
 
 __all__ = ["Progress", "in_order", "interruptibly"]
 
-Result = TypeVar("Result")
 
 _IDLE_SECONDS = 10.0
 # How long Python's exit waits for calls that are still running.
 _EXIT_SECONDS, _INTERRUPTED_EXIT_SECONDS = 60.0, 0.5
 
 
-def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def in_order[Result](calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """The results of short calls that run on all threads. Few are queued, so memory is flat and stopping is quick.
 
     Each run has threads to itself, so a call may start a run of its own. The caller's thread only waits, which is what
@@ -59,12 +58,12 @@ def in_order(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
             waiting.put(None)
 
 
-def _on_one_core(call: Callable[[], Result]) -> Result:
+def _on_one_core[Result](call: Callable[[], Result]) -> Result:
     with one_blas_thread:
         return call()
 
 
-def interruptibly(call: Callable[[], Result]) -> Result:
+def interruptibly[Result](call: Callable[[], Result]) -> Result:
     """Python sees Ctrl-C only on its main thread, and never inside XLA, so there the call is handed to a worker."""
     if threading.current_thread() is not threading.main_thread():
         return call()

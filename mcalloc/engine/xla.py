@@ -1,9 +1,6 @@
 """Compiling with the XLA options that suit small kernels on a CPU."""
 
-import contextlib
-import contextvars
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -25,28 +22,15 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_llvm_disable_expensive_passes": True,
     "xla_backend_optimization_level": 2,
 }
-# JAX 0.10 still has XLA's older emitters, which take a third less time to compile and twice as long to run.
-QUICK_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 _refused: set[str] = set()
-_brief = contextvars.ContextVar("mcalloc_brief", default=False)
-
-
-@contextlib.contextmanager
-def brief_work(is_brief: bool = True) -> Iterator[None]:
-    """For work that takes far longer to compile than to run."""
-    token = _brief.set(is_brief)
-    try:
-        yield
-    finally:
-        _brief.reset(token)
 
 
 def options(has_barriers: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
     passes = [*SKIPPED_PASSES, LOOP_PASS] if has_barriers else SKIPPED_PASSES
-    return CPU_OPTIONS | (QUICK_OPTIONS if _brief.get() else {}) | {"xla_disable_hlo_passes": ",".join(passes)}
+    return CPU_OPTIONS | {"xla_disable_hlo_passes": ",".join(passes)}
 
 
 def compile_lowered(lowered: Any, has_barriers: bool) -> Any:

@@ -6,7 +6,7 @@ exactly, by trying every face, so the Hessian need not be positive definite.
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float
 
 from mcalloc.core.arrays import Integer, choose
 
-Points: TypeAlias = Float[Array, "parameters batch"]
-Batch: TypeAlias = Float[Array, " batch"]
+type Points = Float[Array, "parameters batch"]
+type Batch = Float[Array, " batch"]
 
 _MOST_STEPS = 100
 # A gain in log-likelihood that no test could see.

@@ -5,7 +5,7 @@ not, or the matrix is small, the full decomposition is used.
 """
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from mcalloc.core.arrays import Flag, Integer, Matrix, diagonal, repeat, with_entry
 from mcalloc.linalg.factorisations import cholesky, eigh
 
-Eigenpairs: TypeAlias = tuple[Float[Array, " count"], Float[Array, "count size"]]
+type Eigenpairs = tuple[Float[Array, " count"], Float[Array, "count size"]]
 
 
 def leading_eigh(matrix: Matrix, count: int) -> Eigenpairs:

@@ -5,7 +5,7 @@ A row's noise comes from its own number, never from the chunk that it falls in, 
 
 import abc
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -20,9 +20,9 @@ from mcalloc.sample import Rows, RowSource, Sample, rows_per_chunk, sample_of
 from mcalloc.sample.plan import ROWS_KEPT, Form, SamplePlan
 from mcalloc.sample.sources import Summand, sum_chunks
 
-Count: TypeAlias = Integer | int
+type Count = Integer | int
 # From a number of rows to their sample, and the truth of the row after them.
-Samples: TypeAlias = Callable[[Count], tuple[Sample, Moments]]
+type Samples = Callable[[Count], tuple[Sample, Moments]]
 
 # The streams of one repetition.
 ROWS, DECISIONS = 0, 1

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,8 +19,6 @@ from mcalloc.estimators.moments import Moments
 from mcalloc.rules.feasibility import KnownLimits
 from mcalloc.rules.limits import Limits
 from mcalloc.rules.settings import bound_sides, budget_range, not_negative, shares_setting
-
-Block = TypeVar("Block", bound=Component)
 
 
 class Group(Component):
@@ -224,7 +222,7 @@ class Constraints(Component):
 _KEYWORDS = list(inspect.signature(Constraints.__init__).parameters)[1:]
 
 
-def with_cap_scaled(block: Block, factor: Scalar) -> Block:
+def with_cap_scaled[Block: Component](block: Block, factor: Scalar) -> Block:
     """A copy with every turnover cap inside it multiplied by `factor`."""
 
     def scaled(part: Any) -> Any:
@@ -234,7 +232,7 @@ def with_cap_scaled(block: Block, factor: Scalar) -> Block:
     return jax.tree.map(scaled, block, is_leaf=lambda part: isinstance(part, Constraints))
 
 
-def _replaced(block: Block, **fields: Any) -> Block:
+def _replaced[Block: Component](block: Block, **fields: Any) -> Block:
     changed = copy.copy(block)
     vars(changed).update(fields)
     return changed

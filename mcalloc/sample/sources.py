@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 
 from mcalloc.core.arrays import SMALL, Integer, Returns, Scalar, Vector, entry, repeat
 
-Column: TypeAlias = Float[Array, " periods"]
+type Column = Float[Array, " periods"]
 # (rows, their weights, their ages in periods) -> a pytree of sums. Padding has weight zero.
-Summand: TypeAlias = Callable[[Returns, Column, Column], Any]
+type Summand = Callable[[Returns, Column, Column], Any]
 
 
 def rows_per_chunk(n_assets: int) -> int:

@@ -61,7 +61,6 @@ without_jax_cache = pytest.mark.skipif(bool(jax.config.jax_compilation_cache_dir
 
 @pytest.mark.slow
 def test_a_later_process_neither_traces_nor_compiles(process):
-    """With 30 assets the kernels call LAPACK, which crashes JAX 0.10 unless it has been loaded."""
     code = """
 import mcalloc as mc
 returns, strategy = np.random.default_rng(0).normal(0, 0.03, (90, 30)), mc.Strategy(mc.MinVariance(), mc.LedoitWolf())

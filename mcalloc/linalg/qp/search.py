@@ -11,7 +11,7 @@ Optimization", algorithm 16.3. Ties: Bland (1977), "New finite pivoting rules fo
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,6 @@ from mcalloc.core.arrays import Flag, Integer, Vector, choose, repeat
 from mcalloc.core.status import Status, fail_if, first_failure
 from mcalloc.linalg.qp.interior import forecast_levels
 from mcalloc.linalg.qp.problem import Face, Levels, Problem
-
-Inputs = TypeVar("Inputs")
 
 _BLOCK_TRIES = 12
 _STALLS_BEFORE_BLANDS_RULE = 8
@@ -48,7 +46,9 @@ def levels_on(problem: Problem, face: Face) -> Levels:
     return problem.solve_on(face, functools.partial(lax.fori_loop, 0))[0]
 
 
-def differentiable(formula: Callable[[Inputs, Face], Vector], inputs: Inputs, face: Face, weights: Vector) -> Vector:
+def differentiable[Inputs](
+    formula: Callable[[Inputs, Face], Vector], inputs: Inputs, face: Face, weights: Vector
+) -> Vector:
     """`weights`, with the derivative of the formula that gives them on their face.
 
     `inputs` is a problem, or a tuple that starts with one.
