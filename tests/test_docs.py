@@ -53,6 +53,7 @@ def figures_in(result):
     return np.asarray(result) if is_array or isinstance(result, float) else np.empty(0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("users_folder")
 @pytest.mark.parametrize(
     "page",

@@ -92,7 +92,7 @@ def equal_risk_contribution(mean: Array, cov: Array, budgets: Array | float = 1.
     """Newton's method on y'Cy/2 − Σ b log y, with C the correlation matrix (Spinu 2013)."""
     vols = np.sqrt(diagonal(cov))
     correlation = cov / outer(vols)
-    budgets = budgets / np.mean(budgets)
+    budgets = np.asarray(budgets) / np.mean(budgets)
     scaled_weights = np.ones_like(vols) * np.sqrt(budgets)
     scaled_weights *= np.sqrt(vols.shape[-1] / quadratic(correlation, scaled_weights))[..., None]
     for _ in range(MAX_NEWTON_STEPS):

@@ -43,7 +43,7 @@ class KanZhou(AbstractRule):
     def allocate(self, moments: Moments) -> Allocation:
         t, n = moments.count, moments.universe.count
         if self.funds == 2:
-            anchor, tilt, size = 0, moments.covariance.solve(moments.mean), n
+            anchor, tilt, size = jnp.zeros_like(moments.mean), moments.covariance.solve(moments.mean), n
             squared_sharpe = moments.mean @ tilt
         else:
             to_mean, to_ones = moments.covariance.solve(jnp.stack([moments.mean, moments.ones]))

@@ -176,6 +176,7 @@ def test_fetch_says_how_to_use_the_panels(monkeypatch, capsys):
     assert "mcalloc study --data here" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @posix_only
 def test_ctrl_c_is_quiet_and_writes_nothing():
     # A background job inherits an ignored SIGINT, so put back what a terminal would give.

@@ -38,6 +38,7 @@ def assert_close(actual, expected, tolerance=1e-10):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_values_and_equivariance(make_returns, name):
     estimator, formula = ESTIMATORS[name]
@@ -107,6 +108,7 @@ def test_float32_under_a_users_transforms_with_strict_promotion(make_returns):
         assert jax.eval_shape(jax.grad(lambda x: mc.Bayes(centre=views)(x).mean[0]), stack[0]).dtype == np.float32
 
 
+@pytest.mark.slow
 def test_published_implementations(shared_table):
     panel = shared_table("ff_industries_monthly.csv", index_col=0)
     for row in shared_table("../../expected/estimators.csv").itertuples():

@@ -41,6 +41,7 @@ def assert_figures(actual, cov, vectors, listed):
         np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-10 * np.abs(expected).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_the_gram_form_equals_a_full_decomposition(x64, make_returns, name):
     estimator, formula = ESTIMATORS[name]

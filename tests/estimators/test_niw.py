@@ -37,6 +37,7 @@ def test_moments_and_predictive(make_returns):
     np.testing.assert_allclose(estimate.cov, predictive.cov, rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wide", [False, True])
 def test_draws_have_the_exact_marginals(wide):
     with jax.enable_x64(wide):

@@ -37,6 +37,7 @@ def test_it_gives_the_samplers_predictive_moments():
     np.testing.assert_allclose(cov, draws.predictive().cov, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_it_is_the_conjugate_model_when_the_tails_are_gaussian():
     mean, cov, _, _ = estimate(mc.StudentT(np.inf), ROWS)
     expected = mc.posterior(ROWS).predictive()
@@ -58,6 +59,7 @@ def test_unlisted_assets_change_nothing():
     assert not cov[ones == 0].any()
 
 
+@pytest.mark.slow
 def test_one_wild_period_counts_for_far_less_than_in_the_sample():
     wild = ROWS.copy()
     wild[7] = 40 * SCALES * [1, -1, 1, -1, 1, -1]

@@ -32,6 +32,7 @@ class Claimed(mc.AbstractMarket):
         return self.mean - 100 * self.chance, self.cov + 100**2 * self.chance * (1 - self.chance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mean", "cov", "cause"),
     [

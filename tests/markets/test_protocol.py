@@ -180,6 +180,7 @@ def test_a_built_in_step_draws_from_its_truth(name):
     np.testing.assert_allclose(shocks.T @ shocks / len(shocks), np.eye(3), atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     "name", ["gaussian", "bootstrap", *(pytest.param(x, marks=pytest.mark.slow) for x in ("student", "garch"))]
@@ -193,6 +194,7 @@ def test_no_speed_constant_changes_a_draw(name, monkeypatch):
             np.testing.assert_allclose(ours, theirs, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_another_market_of_the_same_shape_compiles_nothing(compilations):
     other = mc.GaussianMarket.fit(pd.DataFrame(HISTORY, columns=list("xyz")))
     assert other.fit_size == 200

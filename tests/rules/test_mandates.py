@@ -37,6 +37,7 @@ def assert_optimal(name, mandates, answers):
     assert same > 0.25 * len(mandates)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "relative"),
     [

@@ -65,6 +65,7 @@ def test_the_engines_batching(x64):
     assert_optimal("MeanVariance", cases, answers)
 
 
+@pytest.mark.slow
 def test_float32():
     cases = [draw("MeanVariance", 6, seed, covariances=WELL_CONDITIONED) for seed in range(N_CASES)]
     with jax.enable_x64(False):
@@ -73,6 +74,7 @@ def test_float32():
     assert_optimal("MeanVariance", cases, answers, limits=5e-5, distance=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beyond", "expected"), [(0, Status.OK), (1e-8, Status.INFEASIBLE), (1e3, Status.INFEASIBLE)])
 def test_a_target_at_or_past_the_highest_mean(x64, beyond, expected):
     cases = []

@@ -61,6 +61,7 @@ def test_formulas_on_the_listed_assets_with_their_gradients(x64, make_returns, n
     assert slope == pytest.approx((expected(step) - expected(-step)) @ probe[listed] / (2 * step), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_every_rule_keeps_float32_under_strict_promotion(make_returns):
     limits = {"bounds": (-0.1, 0.6), "groups": [mc.Group([0, 1], upper=0.5)], "max_leverage": 1.2}
     rules = [rule for rule, _ in RULES.values()] + [mc.TargetReturn(0.01, **limits), mc.MaxSharpe(**limits)]
@@ -82,6 +83,7 @@ def test_a_target_with_equal_means_is_met_only_if_it_is_that_mean(x64):
     assert mc.TargetReturn(0.02)(moments).status == mc.Status.INFEASIBLE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_assets", [1, 12, 40])
 def test_risk_contributions_are_equal(x64, n_assets):
     rng = np.random.default_rng(0)

@@ -97,7 +97,7 @@ class Draws(Result):
     def _doubt(self) -> str | None:
         if self.mean.ndim == 2:
             return None
-        if self._dof_estimated and (share := np.mean(self.dof < DOF_GRID[:2].mean())) > MOST_AT_LEAST_DOF:
+        if self._dof_estimated and (share := np.mean(np.asarray(self.dof) < DOF_GRID[:2].mean())) > MOST_AT_LEAST_DOF:
             return (
                 f"the degrees of freedom are piled on the edge of their grid: {share:.0%} of the draws are "
                 f"{DOF_GRID[0]:g}, where the covariance barely exists. Look for bad prices or a prior "

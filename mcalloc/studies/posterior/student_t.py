@@ -68,7 +68,7 @@ def student_t_gibbs(
 
     # Scattered starts give R-hat something to detect.
     spread = np.geomspace(0.25, 4, n_chains + 2)[1:-1, None]
-    scales = spread * np.where(variances > 0, variances, variances.mean())
+    scales: Any = spread * np.where(variances > 0, variances, variances.mean())
     state = Parameters(
         means + np.log(spread) * np.sqrt(variances), scales[:, None] * np.eye(n), np.full(n_chains, dofs[0])
     )

@@ -77,6 +77,7 @@ def late(make_returns):
     return returns
 
 
+@pytest.mark.slow
 def test_a_subclass_inherits_no_promise(late):
     weights = mc.backtest(late, mc.Strategy(Soft()), 24).weights()
     expected = np.exp(late[:24].mean().where(late[:24].count() == 24))

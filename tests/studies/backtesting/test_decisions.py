@@ -40,6 +40,7 @@ def gaps(returns):
 SPOILERS = {"clean": lambda r: r, "outlier": outlier, "large mean": lambda r: 0.2 + 1e-5 * r, "gaps": gaps}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoiler", SPOILERS)
 @pytest.mark.parametrize(("n_assets", "name"), [(6, "shrunk"), (30, "sample"), (30, "shrunk"), (100, "shrunk")])
 def test_fast_paths_match_the_plain_one(make_returns, n_assets, name, spoiler):
@@ -71,6 +72,7 @@ def test_strategies_that_share_a_run_decide_as_they_would_alone(make_returns, n_
             np.testing.assert_allclose(together.weights(number, window), alone.weights(window=window), atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_assets", [6, 30])
 @pytest.mark.parametrize("spoiler", ["clean", "outlier", "large mean"])
 def test_weighted_sums_slide_to_what_each_window_gives_alone(make_returns, n_assets, spoiler):
@@ -118,6 +120,7 @@ def test_new_windows_settings_lengths_and_universes_compile_nothing(make_returns
 PENALISED = mc.Strategy(mc.MeanVariance(10, (0, 0.4), turnover_penalty=0.002), mc.LedoitWolf())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [SHRUNK, PENALISED])
 def test_the_future_changes_no_earlier_weight(make_returns, strategy):
     returns = make_returns(120, 6)
@@ -155,6 +158,7 @@ def test_warm_starts_and_run_lengths_change_nothing(make_returns):
         pd.testing.assert_frame_equal(mc.backtest(returns, strategy, 60).weights(), weights, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_custom_blocks_see_no_padding_in_a_changing_universe(make_returns):
     seen = set()
 

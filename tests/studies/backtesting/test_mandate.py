@@ -30,6 +30,7 @@ def test_rebalance_gives_the_backtests_own_next_decision(returns):
     assert list(today.summary()) == ["asset", "holding", "weight", "trade", "risk_contribution"]
 
 
+@pytest.mark.slow
 def test_the_accounts_keep_to_a_turnover_cap_through_holidays_and_a_halt(returns):
     returns.iloc[[10, 50, 90], 1] = returns.iloc[70:72, 2] = np.nan
     strategy = mc.Strategy(mc.MinVariance((0, 0.6), max_turnover=0.8), mc.LedoitWolf())

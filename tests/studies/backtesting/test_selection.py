@@ -76,6 +76,7 @@ def test_cross_validation_is_the_plain_loop():
     np.testing.assert_allclose(cross_validate(series, "sharpe", 6).sort_values("in_sample"), sorted(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [0, 0.6, 0.98])
 def test_equal_strategies_overfit_half_the_time_and_the_deflated_test_holds_its_level(correlation):
     rng = np.random.default_rng(0)

@@ -25,6 +25,7 @@ def folder(result, tmp_path_factory):
     return result.write(tmp_path_factory.mktemp("comparison")).parent
 
 
+@pytest.mark.slow
 def test_the_summary_is_the_backtest_in_order_with_failures_last(returns, result):
     table = result.summary()
     plain = mc.backtest(returns, mc.Strategy(mc.MinVariance()), [24, 48], cost_bps=10, risk_free=0.001).summary()

@@ -78,6 +78,7 @@ def test_fixed_weights_have_their_known_distribution(result):
     np.testing.assert_allclose(final["median"], [1, np.median(result.draws("1/N", 24, "wealth"))])
 
 
+@pytest.mark.slow
 def test_compare_gives_the_share_of_wins_and_the_record_that_shows_them(result):
     table = result.compare("1/N").set_index(["strategy", "window", "measure"])
     assert set(table.index.get_level_values("strategy")) == {"shrunk"}
@@ -142,6 +143,7 @@ class Percent(mc.AbstractMarket):
         return jnp.zeros(4), 16 * jnp.eye(4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

@@ -70,6 +70,7 @@ def coverage(cov, n_samples):
     return np.mean(hits, axis=(0, 2))
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_beside_a_quiet_asset():
     assert (np.abs(coverage(COV, 300) - 0.89) < 0.06).all()
 

@@ -99,6 +99,7 @@ def test_diagnostics_agree_with_numpyro(memory, offset):
     assert effective == pytest.approx(peer.effective_sample_size(scores(chains).reshape(8, 500)), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_unmixed_chains_give_no_moments():
     draws = mc.gibbs(ROWS, PRIOR, 8, 0, 4)
     assert {"r_hat", "ess"} <= set(draws.summary())

@@ -62,6 +62,7 @@ class WithEqualWeight(mc.AbstractRule):
         return (1 - share) / N + share * (t - N - 2) / t * moments.covariance.solve(moments.mean) / GAMMA
 
 
+@pytest.mark.slow
 def test_utilities_with_cash():
     t = np.array([60, 120, 240])
     exact = {
@@ -76,6 +77,7 @@ def test_utilities_with_cash():
     assert (abs(IDEAL - table["cost"] - np.concatenate([*exact.values()])) < 4 * table["std_error"]).all()
 
 
+@pytest.mark.slow
 def test_the_expected_sharpe_ratio():
     market = market_with(N, 0.17912, 0.1)
     row = mc.simulate(market, PLUG_IN, 60, {"sharpe": mc.metrics.true_sharpe}, 200_000).summary().iloc[0]
@@ -123,6 +125,7 @@ def test_the_breakdown_with_cash_has_the_exact_mean_part():
     assert abs(table["cost"]["mean"] - N / (2 * GAMMA * 60)) < 4 * table["std_error"]["mean"]
 
 
+@pytest.mark.slow
 def test_a_mean_exists_with_cash_only_above_four_spare_periods():
     table = mc.opportunity_cost(MARKET, PLUG_IN, [N + 4, N + 5], GAMMA, 2000, cash=True).summary()
     assert table["cost"].isna().tolist() == [True, False]

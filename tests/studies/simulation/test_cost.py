@@ -59,6 +59,7 @@ def test_paired_errors_match_the_spread_over_seeds(market, strategies):
     assert differences["std_error"].mean() < 0.7 * np.linalg.norm(results[0].summary()["std_error"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_failures_and_heavy_tails_give_no_confident_number(market, strategies, seed):
     result = mc.opportunity_cost(market, strategies, [8, 10, 11, 13, 40], 0.5, 2000, seed)

@@ -66,12 +66,14 @@ def test_a_lead_that_rests_on_noise_in_one_trade_may_be_never():
     assert table["high"].isna().sum() >= 8
 
 
+@pytest.mark.slow
 def test_a_history_with_too_few_rows_gives_no_interval():
     row = answers(mc.MeanVariance(3), mean_with(0.3, 3), 3, 8, 1).iloc[0]
     assert np.isnan([row["low"], row["high"]]).all()
     assert "too few" in row["note"]
 
 
+@pytest.mark.slow
 def test_an_infinite_cost_has_no_break_even(market):
     strategies = {"tangency": mc.Strategy(mc.MaxSharpe()), "1/N": mc.Strategy(mc.EqualWeight())}
     row = mc.break_even(market, strategies, "1/N", 0.5, n_reps=500).summary().iloc[0]

@@ -11,6 +11,7 @@ from mcalloc.metrics.gradient import CostAndGradient
 from mcalloc.studies.simulation.experiment import Experiment
 
 
+@pytest.mark.slow
 def test_losses_match_the_published_and_the_exact_values():
     market, sizes = mc.GaussianMarket.equicorrelated(10, 0.6, (0.1, 0.4), 0.5), np.array([20, 40, 80])
     result = mc.estimation_loss(market, {"sample": mc.PlugIn(), "shrunk": mc.LedoitWolf()}, [10, *sizes])

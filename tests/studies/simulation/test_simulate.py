@@ -44,6 +44,7 @@ def launched(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_a_plain_function_gets_its_exact_mean_its_draws_and_paired_errors():
     result = mc.simulate(MARKET, shrunk([0.0, 0.3]) | PLAIN, [12, 30], VARIANCE, 5000)
     table = result.summary().set_index(["strategy", "n_obs"])
@@ -60,6 +61,7 @@ def test_a_plain_function_gets_its_exact_mean_its_draws_and_paired_errors():
     assert (row["value_diff"], row["std_error"]) == pytest.approx((gaps.mean(), gaps.std(ddof=1) / 5000**0.5))
 
 
+@pytest.mark.slow
 def test_shipped_metrics_match_their_formulas():
     mean, cov, precision = MARKET.mean, MARKET.cov, np.linalg.inv(MARKET.cov)
     best = mc.optimise(MARKET, mc.MeanVariance(2))
@@ -126,6 +128,7 @@ def test_the_graph_does_not_grow_with_a_grid(launched):
     assert equations(200) < 1.1 * equations(2)
 
 
+@pytest.mark.slow
 def test_only_strategies_that_need_exact_rows_get_them_and_all_see_the_same_rows(launched):
     class Rows(mc.AbstractMean):
         def mean(self, sample):
