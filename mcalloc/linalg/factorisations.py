@@ -30,7 +30,7 @@ Stacked = Float[Array, "count assets"]
 
 
 def one_at_a_time(function: Callable[..., Any], on_cpu: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """Make `vmap` of a LAPACK call a loop on the CPU, where two batched calls can deadlock the thread pool."""
+    """Make `vmap` of a LAPACK call a loop on the CPU, where two batched calls have deadlocked JAX's thread pool."""
     looped = jax.custom_batching.sequential_vmap(on_cpu or function)
     return lambda *operands: lax.platform_dependent(*operands, cpu=looped, default=function)
 
