@@ -64,7 +64,7 @@ def strategy(rule: str, estimator: str | Pair) -> Pair:
 
 
 def black_litterman(n_assets: int) -> Pair:
-    weights, picks = np.full(n_assets, 1 / n_assets), np.eye(n_assets)[:2] - [[0], [1]] * np.eye(n_assets)[2]
+    weights, picks = np.full(n_assets, 1 / n_assets), np.eye(n_assets)[:2] - np.outer([0, 1], np.eye(n_assets)[2])
     ours = mc.BlackLitterman(weights, [mc.View(0, 0.01), mc.View(pd.Series({1: 1, 2: -1}), 0.002)], risk_aversion=2.5)
     settings = {"market_weights": weights, "risk_aversion": 2.5, "picks": picks, "views": np.array([0.01, 0.002])}
     return Pair(ours, partial(estimators.black_litterman, **settings))  # type: ignore[arg-type]

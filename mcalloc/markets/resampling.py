@@ -21,7 +21,7 @@ def optimal_block_length(series: np.ndarray) -> float:
     # The bandwidth is twice the first lag from which a run of autocorrelations are all insignificant.
     quiet = np.abs(covariances) < 2 * math.sqrt(math.log10(count) / count) * covariances[0]
     starts = np.flatnonzero(np.convolve(quiet[:-1], np.ones(run), "valid") == run)
-    bandwidth = min(2 * starts[0], most_lags) if len(starts) else most_lags
+    bandwidth = min(2 * int(starts[0]), most_lags) if len(starts) else most_lags
     lags = np.arange(1, bandwidth + 1)
     tapered = np.minimum(1, 2 * (1 - lags / bandwidth)) * covariances[lags]
     if (long_run := covariances[0] + 2 * tapered.sum()) == 0:

@@ -1,7 +1,7 @@
 """Which assets a decision may hold, judged from the rows before it alone."""
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _REASONS = {
 }
 
 
-def allowance(length: int | np.ndarray) -> np.ndarray:
+def allowance(length: int | np.ndarray) -> Any:
     """The periods that a window may miss: a tenth of it, or if that is more, five and at most a quarter."""
     return np.maximum(length // 10, np.minimum(_SHORT_SPELL, length // 4))
 

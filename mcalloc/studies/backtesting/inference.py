@@ -66,7 +66,8 @@ class Estimates:
 
     def errors(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Of series `a` less series `b`, for any indices that broadcast."""
-        return np.sqrt(sum((wave[a] - wave[b]) ** 2 for wave in self.waves) + _rounding(self.waves))
+        squares = sum((wave[a] - wave[b]) ** 2 for wave in self.waves)
+        return np.sqrt(np.asarray(squares) + _rounding(self.waves))
 
     def t_ratios(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """A difference counts only as far as it shows both in the whole record and in a typical stretch."""

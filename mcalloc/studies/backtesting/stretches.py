@@ -110,7 +110,7 @@ def stretches_of(
     book = [Book.of(held, schedule.stops[0], tracked=required.holdings)]
     for label in np.unique(labels[n_listed > 0]):
         chosen = np.flatnonzero(labels == label)
-        layout = _layout(prepared, plan(chosen[0]), panel.shape[0], growing)
+        layout = _layout(prepared, plan(int(chosen[0])), panel.shape[0], growing)
         yield Stretch(cut, padded, chosen, layout, result, book, (id(strategy), id(schedule)))
 
 
