@@ -142,7 +142,7 @@ def _gibbs_looped(rng: Generator, sample: Sample, prior: NIW, out: Moments) -> N
     for means, covs in zip(out.mean, out.cov, strict=True):
         root = np.linalg.cholesky(prior.cov)
         for sweep in range(len(means)):
-            mean = centre + root @ (spread * rng.standard_normal(sample.n_assets))
+            mean = centre + root @ rng.normal(0, spread, sample.n_assets)
             residuals = sample.rows - mean
             scatter = prior_scatter + residuals.T @ residuals + prior.mean_strength * outer(mean - prior.mean)
             root = inverse_wishart_root(rng, (), np.linalg.cholesky(scatter), dof)

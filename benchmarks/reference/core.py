@@ -28,7 +28,8 @@ class Sample:
 
     def __init__(self, rows: Array) -> None:
         self.rows = np.asarray(rows, dtype=np.float64)
-        self.n_obs, self.n_assets = self.rows.shape[-2:]
+        self.n_obs: int = self.rows.shape[-2]
+        self.n_assets: int = self.rows.shape[-1]
 
     @cached_property
     def mean(self) -> Array:
