@@ -42,7 +42,7 @@ _GAUSSIAN_DOF = 1e10
 def dof_grid(dof: Any) -> Parameter:
     """The degrees of freedom to choose from: all of them for `None`."""
     if dof is None:
-        return DOF_GRID
+        return DOF_GRID.copy()  # JAX would share one converted copy between float32 and float64 programs
     finite = _GAUSSIAN_DOF if isinstance(dof, float) and dof > _GAUSSIAN_DOF else dof
     return scalar_setting(finite, "for the covariance to exist, dof", above=2)[None]
 

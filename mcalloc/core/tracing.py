@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from mcalloc.core.constants import private_constants
 from mcalloc.errors import InputError
 
 # JAX keeps the traces of jitted helpers and of loop bodies, with the globals that they read. Its key includes this.
@@ -51,7 +52,7 @@ _NEEDS_STATIC = re.compile(r"Shapes must be .* concrete|slice (entries|indices) 
 def tracing_user_code() -> Iterator[None]:
     """Inside, JAX reuses no earlier trace, and its errors about traced values say what to do."""
     try:
-        with _generation(next(_generations)):
+        with _generation(next(_generations)), private_constants():
             yield
     except (TypeError, IndexError) as error:
         remedy = _REMEDIES.get(type(error), _WHOLE_NUMBERS if _NEEDS_STATIC.search(str(error)) else None)
@@ -174,7 +175,7 @@ def call_by_trace(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 
 def _compiled(closed: Any, owners: Hashable) -> Callable[..., Any]:
-    # JAX reuses its float32 copy of an array while that copy lives, even after the array has changed.
+    # The program is kept, and the user's arrays may change.
     copies = [np.array(constant) if isinstance(constant, np.ndarray) else constant for constant in closed.consts]
     closed = core.ClosedJaxpr(closed.jaxpr, copies)
     plain = core.jaxpr_as_fun(closed)

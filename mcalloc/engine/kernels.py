@@ -270,7 +270,7 @@ def _abstract(operand: Any) -> jax.ShapeDtypeStruct:
 
 
 def in_precision(value: Any, dtype: np.dtype) -> np.ndarray:
-    array = np.asarray(value)
+    array = np.asarray(value).view()  # JAX may hold a 32-bit copy of the array itself: see core/constants.py
     return array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
 
 

@@ -11,7 +11,7 @@ from mcalloc.core.arrays import Integer, Returns, Vector, entry, repeat, safe_di
 from mcalloc.estimators.trust_region import Points, Quadratic, in_box_coordinates, least, minimise
 
 # (α, β) to start from, since the likelihood can have one peak for short memory and another for long.
-_STARTS = np.array([[0.015, 0.05, 0.1, 0.2, 0.04, 0.08, 0.12, 0.2], [0.975, 0.93, 0.88, 0.75, 0.9, 0.8, 0.55, 0.1]])
+_STARTS = (0.015, 0.05, 0.1, 0.2, 0.04, 0.08, 0.12, 0.2), (0.975, 0.93, 0.88, 0.75, 0.9, 0.8, 0.55, 0.1)
 # The variance before the first row averages the first squares, as in the `arch` package.
 _BACKCAST_ROWS, _BACKCAST_DECAY = 75, 0.94
 _LEAST_OMEGA, _MOST_OMEGA = 1e-8, 10.0

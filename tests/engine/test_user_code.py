@@ -54,6 +54,36 @@ def test_a_changed_global_gives_the_new_answer(monkeypatch, reader, direct):
         np.testing.assert_array_equal(weights, [tilt] * 3)
 
 
+@pytest.mark.parametrize("first", [np.full(3, 1 / 3), np.array(1 / 3), np.arange(1, 4)], ids=["floats", "0-d", "ints"])
+def test_an_array_that_a_32_bit_program_has_read_is_neither_rounded_nor_stale(first):
+    table = first.copy()
+    helper = jax.jit(lambda x: x * table)
+
+    class Own(mc.AbstractRule):
+        def allocate(self, moments):
+            return helper(moments.ones)
+
+    for _ in range(2):
+        with jax.enable_x64(False):
+            helper(np.ones(3))
+        table += 1
+        np.testing.assert_array_equal(engine.call(jnp.negative, table), -table)
+        np.testing.assert_array_equal(mc.allocate(RETURNS, mc.Strategy(Own())), table * np.ones(3))
+
+
+def test_a_32_bit_program_can_read_an_array_that_a_kernel_holds():
+    table = np.full(3, 1 / 7)
+    helper = jax.jit(lambda x: x * table)
+
+    class Own(mc.AbstractRule):
+        def allocate(self, moments):
+            return helper(moments.ones)
+
+    np.testing.assert_array_equal(mc.allocate(RETURNS, mc.Strategy(Own())), table)
+    with jax.enable_x64(False):
+        np.testing.assert_array_equal(helper(np.ones(3)), table.astype(np.float32), strict=True)
+
+
 class Ones(eqx.Module):
     ones: np.ndarray
 
