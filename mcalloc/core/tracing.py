@@ -63,7 +63,7 @@ def tracing_user_code() -> Iterator[None]:
 
 def arguments_read(function: Callable[..., Any], shapes: list[tuple[int, ...]]) -> list[bool]:
     """Whether a function reads each of its float64 arguments, as its trace shows."""
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), tracing_user_code():
         jaxpr = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes)).jaxpr
     used = {id(variable) for variable in jaxpr.outvars} | {id(v) for equation in jaxpr.eqns for v in equation.invars}
     return [id(variable) in used for variable in jaxpr.invars]
